@@ -1,0 +1,13 @@
+package versioncmd
+
+import (
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/belay-sh/belay/internal/cli/command"
+)
+
+func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"belay": command.Main(Commands)}) }
+
+func TestScripts(t *testing.T) { testscript.Run(t, testscript.Params{Dir: "testdata"}) }
