@@ -68,4 +68,5 @@ var Kinds = []Resource{
 	resourceOf[rotationv1.RotationPolicy](rotationv1.GroupVersion, "rotationpolicies", false),
 	resourceOf[v1alpha1.Move](v1alpha1.GroupVersion, "moves", false),
 	resourceOf[v1alpha1.Brake](v1alpha1.GroupVersion, "brakes", false),
+	resourceOf[v1alpha1.ConsolidationPolicy](v1alpha1.GroupVersion, "consolidationpolicies", false),
 }

@@ -37,6 +37,8 @@ type Snapshot struct {
 	Moves            []*v1alpha1.Move
 	Brakes           []*v1alpha1.Brake
 
+	ConsolidationPolicies []*v1alpha1.ConsolidationPolicy
+
 	nodes      map[string]*Node
 	claimNodes map[string]*Node
 	workloads  map[WorkloadKey]*Workload

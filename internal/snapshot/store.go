@@ -50,6 +50,8 @@ type Store struct {
 	rotationPolicies collection[*rotationv1.RotationPolicy]
 	moves            collection[*v1alpha1.Move]
 	brakes           collection[*v1alpha1.Brake]
+
+	consolidationPolicies collection[*v1alpha1.ConsolidationPolicy]
 }
 
 // shelf is a collection seen without its type.
@@ -104,6 +106,7 @@ func NewStore() *Store {
 	shelve(s, &s.rotationPolicies, whole[*rotationv1.RotationPolicy])
 	shelve(s, &s.moves, whole[*v1alpha1.Move])
 	shelve(s, &s.brakes, whole[*v1alpha1.Brake])
+	shelve(s, &s.consolidationPolicies, whole[*v1alpha1.ConsolidationPolicy])
 	return s
 }
 
@@ -176,7 +179,8 @@ func (s *Store) assemble() *Snapshot {
 		Workloads: slices.Concat(s.deployments.sorted(), s.replicaSets.sorted(), s.statefulSets.sorted()),
 		PDBs:      s.pdbs.sorted(), Events: s.events.sorted(),
 		RotationPolicies: s.rotationPolicies.sorted(), Moves: s.moves.sorted(), Brakes: s.brakes.sorted(),
-		namespaces: s.namespaces.byKey(), claimed: s.claimed.byKey(), volumes: s.volumes.byKey(),
+		ConsolidationPolicies: s.consolidationPolicies.sorted(),
+		namespaces:            s.namespaces.byKey(), claimed: s.claimed.byKey(), volumes: s.volumes.byKey(),
 	}
 	limits := s.volumeLimits.byKey()
 	for _, stored := range s.nodes.sorted() {
