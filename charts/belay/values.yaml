@@ -39,6 +39,8 @@ catalog:
 liveConfig:
   # The namespaces in which LiveConfigs may use Secrets. The operator can read no Secret anywhere else.
   namespaces: []
+  # How often each Pod's settings are read back, to find restarts and hand edits.
+  checkInterval: 30s
 
 placeholder:
   image: registry.k8s.io/pause:3.10
@@ -134,3 +136,8 @@ prometheusRule:
   retryCountHigh: {for: 0m, severity: warning}
   forcefulFallback: {for: 0m, severity: info}
   policyConflict: {for: 15m, severity: warning}
+  poolHalted: {for: 0m, severity: critical}
+  blockedNearExpiry: {for: 15m, severity: warning}
+  configDegraded: {for: 1m, severity: critical}
+  configDrifted: {for: 1h, severity: info}
+  noLeader: {for: 10m, severity: critical}

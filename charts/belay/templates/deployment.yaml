@@ -56,6 +56,7 @@ spec:
             {{- with .Values.liveConfig.namespaces }}
             - --liveconfig-namespaces={{ join "," . }}
             {{- end }}
+            - --liveconfig-check-interval={{ .Values.liveConfig.checkInterval }}
             {{- if .Values.logging.development }}
             - --zap-devel
             {{- end }}
