@@ -52,15 +52,8 @@ func fewestPods(size snapshot.Resources, known traits) int64 {
 }
 
 func mostPods(size snapshot.Resources) int64 {
-	switch {
-	case size.Memory <= 2*gibi:
-		return 12
-	case size.MilliCPU <= 2000:
-		return 44
-	case size.MilliCPU <= 8000:
-		return 118
-	case size.MilliCPU <= 16000:
-		return 250
+	if size.Memory < 2*gibi {
+		return 20
 	}
-	return 800
+	return min(1520, 32*size.MilliCPU/1000+14)
 }
