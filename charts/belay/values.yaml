@@ -35,6 +35,9 @@ catalog:
   existingConfigMap: ""
   # The file's name in the ConfigMap.
   key: catalog.csv
+  # How often the catalog is read again, and the age at which its prices are no longer acted on.
+  refresh: 5m
+  maxAge: 1h
 
 liveConfig:
   # The namespaces in which LiveConfigs may use Secrets. The operator can read no Secret anywhere else.
@@ -138,6 +141,8 @@ prometheusRule:
   policyConflict: {for: 15m, severity: warning}
   poolHalted: {for: 0m, severity: critical}
   blockedNearExpiry: {for: 15m, severity: warning}
+  consolidationStopped: {for: 15m, severity: warning}
+  catalogStale: {for: 30m, severity: warning}
   configDegraded: {for: 1m, severity: critical}
   configDrifted: {for: 1h, severity: info}
   noLeader: {for: 10m, severity: critical}

@@ -1,8 +1,4 @@
 {{- $catalog := include "belay.catalogConfigMap" . }}
-{{- $annotations := deepCopy .Values.podAnnotations }}
-{{- with .Values.catalog.inline }}
-{{- $_ := set $annotations "checksum/catalog" (sha256sum .) }}
-{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -16,7 +12,7 @@ spec:
   template:
     metadata:
       labels: {{- merge (include "belay.selectorLabels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
-      {{- with $annotations }}
+      {{- with .Values.podAnnotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
@@ -53,6 +49,8 @@ spec:
             {{- else if .Values.catalog.url }}
             - {{ printf "--catalog=%s" .Values.catalog.url | quote }}
             {{- end }}
+            - --catalog-refresh={{ .Values.catalog.refresh }}
+            - --catalog-max-age={{ .Values.catalog.maxAge }}
             {{- with .Values.liveConfig.namespaces }}
             - --liveconfig-namespaces={{ join "," . }}
             {{- end }}
