@@ -1,0 +1,166 @@
+package source
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	metaunstructured "k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/belay-sh/belay/internal/crd"
+	"github.com/belay-sh/belay/internal/snapshot"
+)
+
+// Manifest is one definition of an object that people write by hand, with the place of each of its fields.
+type Manifest struct {
+	Position
+	Kind            snapshot.Kind
+	Namespace, Name string
+	Annotations     map[string]string
+	// Object has its CRD's defaults. It is nil if a field has the wrong type, or if snapshots do not hold the kind.
+	Object snapshot.Object
+	// Violations is what an API server would refuse or drop. It is empty for an object of a live cluster.
+	Violations []crd.Violation
+	// Superseded says that the input defines the object again further on.
+	Superseded bool
+
+	content   map[string]any
+	lines     map[string]int
+	templated bool
+}
+
+// ID returns Kind/name or Kind/namespace/name.
+func (m *Manifest) ID() string {
+	if m.Namespace == "" {
+		return fmt.Sprintf("%s/%s", m.Kind, m.Name)
+	}
+	return fmt.Sprintf("%s/%s/%s", m.Kind, m.Namespace, m.Name)
+}
+
+// At returns the place of a field such as spec.disruption.budgets[0].nodes or, if the file lacks it, of the nearest
+// field around it.
+func (m *Manifest) At(field string) Position {
+	for ; field != ""; field = field[:max(strings.LastIndexAny(field, ".["), 0)] {
+		if line, ok := m.lines[field]; ok {
+			return Position{m.File, line}
+		}
+	}
+	return m.Position
+}
+
+// Has reports whether the file spells the field out. It is false for every field of a live object.
+func (m *Manifest) Has(field string) bool {
+	_, ok := m.lines[field]
+	return ok
+}
+
+// layout is where an object's fields stand in its file.
+type layout struct {
+	lines map[string]int
+	// repeated lists the fields that are set more than once.
+	repeated []string
+}
+
+// maxFieldBytes is longer than the path of any real field. Paths are not followed further, which keeps their cost linear.
+const maxFieldBytes = 512
+
+func newLayout() *layout { return &layout{lines: map[string]int{}} }
+
+func member(path, name string) string {
+	if path == "" {
+		return name
+	}
+	return path + "." + name
+}
+
+func element(path string, index int) string { return fmt.Sprintf("%s[%d]", path, index) }
+
+func unstructured(text []byte) (content map[string]any, err error) {
+	err = utiljson.Unmarshal(text, &content)
+	return content, err
+}
+
+func typed(content map[string]any, resource snapshot.Resource) (snapshot.Object, error) {
+	text, err := json.Marshal(content, lenient, json.Deterministic(true))
+	if err != nil {
+		return nil, err
+	}
+	object := resource.New()
+	if err := json.Unmarshal(text, object, lenient); err != nil {
+		return nil, err
+	}
+	object.SetNamespace(namespaceOf(resource, object.GetNamespace()))
+	return object, nil
+}
+
+// maxManifestBytes is the most that an API server takes in one request. It bounds the cost of the schema checks.
+const maxManifestBytes = 3 << 20
+
+func (b *batch) decodeManifest(it item, resource snapshot.Resource) {
+	if len(it.json) > maxManifestBytes {
+		b.failf(it.line, "this %s is over the API server's limit of %d MiB", resource.Kind, maxManifestBytes>>20)
+		return
+	}
+	content, err := unstructured(it.json)
+	if err != nil || content == nil {
+		b.failf(it.line, "this %s cannot be read: it is not a map of fields that JSON can hold", resource.Kind)
+		return
+	}
+	meta := metaunstructured.Unstructured{Object: content}
+	meta.SetGroupVersionKind(resource.GroupVersionKind)
+	m := &Manifest{
+		Kind: snapshot.Kind(resource.Kind), Namespace: namespaceOf(resource, meta.GetNamespace()), Name: meta.GetName(),
+		Annotations: meta.GetAnnotations(), content: content,
+	}
+	if b.file != "" {
+		b.check(m, it, crd.For(resource.GroupVersionKind))
+	}
+	if resource.New != nil {
+		m.Object, err = typed(content, resource)
+	}
+	refusal := slices.IndexFunc(m.Violations, func(v crd.Violation) bool { return !v.Dropped })
+	switch {
+	case refusal >= 0 && !b.request.ReportsViolations:
+		v := m.Violations[refusal]
+		b.problems = append(b.problems, Problem{
+			Position: m.At(v.Field), Notice: err == nil && m.Name != "",
+			Message: fmt.Sprintf("an API server would refuse %s: %s; \"belay lint\" says more", m.ID(), v.Message),
+		})
+	case refusal < 0 && err != nil && !m.templated:
+		b.failf(m.Line, "%s cannot be read: %s", m.ID(), describe(err))
+	}
+	if m.Name == "" {
+		m.Object = nil
+	}
+	b.objects = append(b.objects, decoded{object: m.Object, manifest: m})
+}
+
+// check locates the fields of a manifest from a file, applies its defaults and finds its violations.
+func (b *batch) check(m *Manifest, it item, definition *crd.Definition) {
+	var found *layout
+	if it.layout != nil {
+		found = it.layout()
+	} else {
+		found = jsonLayout(it.json, it.line)
+	}
+	m.Position, m.lines = Position{b.file, it.line}, found.lines
+	for _, field := range found.repeated {
+		m.Violations = append(m.Violations, crd.Violation{
+			Field: field, Dropped: true, Message: field + " is set more than once, and only the last value counts", Fix: "Keep one of them.",
+		})
+	}
+	if definition != nil {
+		m.Violations = append(m.Violations, definition.Admit(m.content)...)
+	}
+	// A LiveConfig's values are free text.
+	if definition != nil && definition.Namespaced {
+		return
+	}
+	findPlaceholders("", m.content, func(field, placeholder string) {
+		m.templated = true
+		b.failf(m.At(field).Line, "%s", unrendered(placeholder))
+		m.Violations = slices.DeleteFunc(m.Violations, func(v crd.Violation) bool { return strings.HasPrefix(field, v.Field) })
+	})
+}
