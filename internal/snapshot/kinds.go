@@ -69,4 +69,5 @@ var Kinds = []Resource{
 	resourceOf[v1alpha1.Move](v1alpha1.GroupVersion, "moves", false),
 	resourceOf[v1alpha1.Brake](v1alpha1.GroupVersion, "brakes", false),
 	resourceOf[v1alpha1.ConsolidationPolicy](v1alpha1.GroupVersion, "consolidationpolicies", false),
+	resourceOf[v1alpha1.LiveConfig](v1alpha1.GroupVersion, "liveconfigs", true),
 }

@@ -38,6 +38,7 @@ type Snapshot struct {
 	Brakes           []*v1alpha1.Brake
 
 	ConsolidationPolicies []*v1alpha1.ConsolidationPolicy
+	LiveConfigs           []*v1alpha1.LiveConfig
 
 	nodes      map[string]*Node
 	claimNodes map[string]*Node

@@ -52,6 +52,7 @@ type Store struct {
 	brakes           collection[*v1alpha1.Brake]
 
 	consolidationPolicies collection[*v1alpha1.ConsolidationPolicy]
+	liveConfigs           collection[*v1alpha1.LiveConfig]
 }
 
 // shelf is a collection seen without its type.
@@ -107,6 +108,7 @@ func NewStore() *Store {
 	shelve(s, &s.moves, whole[*v1alpha1.Move])
 	shelve(s, &s.brakes, whole[*v1alpha1.Brake])
 	shelve(s, &s.consolidationPolicies, whole[*v1alpha1.ConsolidationPolicy])
+	shelve(s, &s.liveConfigs, whole[*v1alpha1.LiveConfig])
 	return s
 }
 
@@ -179,8 +181,8 @@ func (s *Store) assemble() *Snapshot {
 		Workloads: slices.Concat(s.deployments.sorted(), s.replicaSets.sorted(), s.statefulSets.sorted()),
 		PDBs:      s.pdbs.sorted(), Events: s.events.sorted(),
 		RotationPolicies: s.rotationPolicies.sorted(), Moves: s.moves.sorted(), Brakes: s.brakes.sorted(),
-		ConsolidationPolicies: s.consolidationPolicies.sorted(),
-		namespaces:            s.namespaces.byKey(), claimed: s.claimed.byKey(), volumes: s.volumes.byKey(),
+		ConsolidationPolicies: s.consolidationPolicies.sorted(), LiveConfigs: s.liveConfigs.sorted(),
+		namespaces: s.namespaces.byKey(), claimed: s.claimed.byKey(), volumes: s.volumes.byKey(),
 	}
 	limits := s.volumeLimits.byKey()
 	for _, stored := range s.nodes.sorted() {
