@@ -56,7 +56,7 @@ test: test-unit test-e2e ## Run every test.
 
 .PHONY: test-unit
 test-unit: ## Run the tests that need no cluster.
-	@hack/need helm promtool redis-server chromium
+	@hack/need chromium helm kubectl promtool redis-server
 	$(GO_TEST) -run '$(RUN)' ./...
 	cd hack/tools && $(GO_TEST) -run '$(RUN)' ./...
 

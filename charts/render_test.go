@@ -1,4 +1,3 @@
-// Package charts tests the Helm chart as rendered. sandbox/e2e/install installs it in a cluster.
 package charts
 
 import (
