@@ -41,6 +41,9 @@ type ConsolidationPolicyList struct {
 	Items           []ConsolidationPolicy `json:"items"`
 }
 
+// PolicyGenerationAnnotation holds, on a Move, the generation of the ConsolidationPolicy that created it.
+const PolicyGenerationAnnotation = "belay.sh/policy-generation"
+
 // ConsolidationMode says how far a policy goes by itself.
 // +kubebuilder:validation:Enum=Report;Approve;Auto
 type ConsolidationMode string
@@ -147,7 +150,7 @@ type ReturnToPreferred struct {
 
 // The conditions of a ConsolidationPolicy.
 const (
-	// ConsolidationReady is false if the policy is invalid, ties with another, or has stopped for a loop.
+	// ConsolidationReady is false if the policy is invalid, ties with another, or has stopped in a pool.
 	ConsolidationReady = "Ready"
 	// ConsolidationPricesCurrent is false while prices are missing or stale. Only deletes are planned then.
 	ConsolidationPricesCurrent = "PricesCurrent"
@@ -194,7 +197,7 @@ const (
 	PoolProposed ConsolidationState = "Proposed"
 	// PoolMoving has a Move under way.
 	PoolMoving ConsolidationState = "Moving"
-	// PoolStopped needs a person: its policy is invalid or ties with another, or its Moves go round in a loop.
+	// PoolStopped needs a person: its policy is invalid or ties with another, or its Moves did harm or did not last.
 	PoolStopped ConsolidationState = "Stopped"
 )
 
@@ -222,15 +225,32 @@ type ConsolidationPoolStatus struct {
 	// Fallback says what becomes of those nodes.
 	// +optional
 	Fallback string `json:"fallback,omitempty"`
-	// Loop is the last loop that was noticed in this pool.
+	// Stop is the last time that the pool was stopped because of what its Moves led to.
 	// +optional
-	Loop *ConsolidationLoop `json:"loop,omitempty"`
+	Stop *ConsolidationStop `json:"stop,omitempty"`
 }
 
-// ConsolidationLoop records that Moves did not last. The pool stops for a day, or until the policy is edited.
-type ConsolidationLoop struct {
-	// NoticedAt is when the pool stopped.
-	NoticedAt metav1.Time `json:"noticedAt"`
+// StopReason says why a pool needs a person.
+type StopReason string
+
+// The reasons for which a pool stops.
+const (
+	// StopInvalid: the policy has a value that cannot be used.
+	StopInvalid StopReason = "Invalid"
+	// StopTie: several policies match the pool equally well.
+	StopTie StopReason = "Tie"
+	// StopLoop: the same Pods keep being moved, or a Move was reversed.
+	StopLoop StopReason = "Loop"
+	// StopSuccessorsNotReady: Pods did not become Ready where a Move had put them.
+	StopSuccessorsNotReady StopReason = "SuccessorsNotReady"
+)
+
+// ConsolidationStop records that Moves did harm or did not last. It holds for a day, or until the policy is edited.
+type ConsolidationStop struct {
+	// Reason is Loop or SuccessorsNotReady.
+	Reason StopReason `json:"reason"`
+	// Since is when the pool stopped.
+	Since metav1.Time `json:"since"`
 	// Generation is the policy's generation at that time.
 	Generation int64 `json:"generation"`
 	// Message says what was noticed.

@@ -60,11 +60,19 @@ func (c *Catalog) Type(name string) *InstanceType {
 
 // NodePrice returns what a node costs per hour, and whether that is known.
 func (c *Catalog) NodePrice(node *snapshot.Node) (float64, bool) {
-	t := c.Type(node.InstanceType())
-	if t == nil || !t.runs(node.Labels[labelOS]) {
+	if t := c.Type(node.InstanceType()); t == nil || !t.runs(node.Labels[labelOS]) {
 		return 0, false
 	}
-	offering, ok := t.offering(node.Zone(), node.CapacityType())
+	return c.Price(node.InstanceType(), node.Zone(), node.CapacityType())
+}
+
+// Price returns what an offering costs per hour, and whether that is known.
+func (c *Catalog) Price(instanceType, zone, capacityType string) (float64, bool) {
+	t := c.Type(instanceType)
+	if t == nil {
+		return 0, false
+	}
+	offering, ok := t.offering(zone, capacityType)
 	return offering.Price, ok
 }
 

@@ -133,3 +133,11 @@ func describesType(key string) bool {
 func describesZone(key string) bool {
 	return strings.HasSuffix(key, "/zone") || strings.HasSuffix(key, "/zone-id") || strings.HasSuffix(key, "/region")
 }
+
+// CanonicalKey turns a CSI driver's own zone label into the standard one, as Karpenter's providers do.
+func CanonicalKey(key string) string {
+	if strings.HasSuffix(key, "/zone") {
+		return corev1.LabelTopologyZone
+	}
+	return key
+}

@@ -88,6 +88,8 @@ func fetch(ctx context.Context, location string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Behind a Service only Karpenter's leader has prices, and a kept connection would stay with another replica.
+	request.Close = true
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		return nil, err

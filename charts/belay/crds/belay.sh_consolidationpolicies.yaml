@@ -408,27 +408,6 @@ spec:
                         of higher weight could host.
                       format: int32
                       type: integer
-                    loop:
-                      description: Loop is the last loop that was noticed in this
-                        pool.
-                      properties:
-                        generation:
-                          description: Generation is the policy's generation at that
-                            time.
-                          format: int64
-                          type: integer
-                        message:
-                          description: Message says what was noticed.
-                          type: string
-                        noticedAt:
-                          description: NoticedAt is when the pool stopped.
-                          format: date-time
-                          type: string
-                      required:
-                      - generation
-                      - message
-                      - noticedAt
-                      type: object
                     message:
                       description: Message gives the reason for the state.
                       type: string
@@ -452,6 +431,31 @@ spec:
                       description: State is Planning, Settled, Reporting, Waiting,
                         Proposed, Moving or Stopped.
                       type: string
+                    stop:
+                      description: Stop is the last time that the pool was stopped
+                        because of what its Moves led to.
+                      properties:
+                        generation:
+                          description: Generation is the policy's generation at that
+                            time.
+                          format: int64
+                          type: integer
+                        message:
+                          description: Message says what was noticed.
+                          type: string
+                        reason:
+                          description: Reason is Loop or SuccessorsNotReady.
+                          type: string
+                        since:
+                          description: Since is when the pool stopped.
+                          format: date-time
+                          type: string
+                      required:
+                      - generation
+                      - message
+                      - reason
+                      - since
+                      type: object
                   required:
                   - name
                   - state
