@@ -9,7 +9,7 @@ export CGO_ENABLED := 0
 
 # Tools live outside the checkout, so that every clone and worktree shares them.
 export TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/belay-tools
-export PATH := $(PATH):$(TOOLS)/bin
+export PATH := $(TOOLS)/bin:$(PATH)
 
 MODULES := . hack/tools sandbox
 CONTROLLER_GEN := $(TOOLS)/controller-gen-$(shell awk '$$1 == "sigs.k8s.io/controller-tools" { print $$2 }' hack/tools/go.mod)
