@@ -127,6 +127,9 @@ type MoveStatus struct {
 	// HandedOver is the most Pods that have been done at one time.
 	// +optional
 	HandedOver int32 `json:"handedOver,omitempty"`
+	// Arrivals counts the Pods that were bound to an old node during the hand-over, in spite of its cordon.
+	// +optional
+	Arrivals int32 `json:"arrivals,omitempty"`
 
 	// Nodes are the nodes to retire, as the Move found them.
 	// +listType=atomic
@@ -168,6 +171,9 @@ type LaunchStatus struct {
 	// Static is true if the node comes from raising the pool's replicas.
 	// +optional
 	Static bool `json:"static,omitempty"`
+	// Raised is true once the raised replicas have been seen.
+	// +optional
+	Raised bool `json:"raised,omitempty"`
 	// Existing names the NodeClaims that a static pool had before its replicas were raised.
 	// +listType=atomic
 	// +optional

@@ -160,9 +160,14 @@ type Launch struct {
 	Name string `json:"name"`
 	// NodePool launches the node.
 	NodePool string `json:"nodePool"`
-	// InstanceType, if set, is the only type that may be launched.
+	// InstanceType, if set, is the type to launch.
 	// +optional
 	InstanceType string `json:"instanceType,omitempty"`
+	// Alternatives are further types to offer Karpenter, for a pool whose minValues forbid asking for one alone.
+	// If it launches one of them, the Move rolls back.
+	// +listType=atomic
+	// +optional
+	Alternatives []string `json:"alternatives,omitempty"`
 	// Zone, if set, is the only zone that the node may be in.
 	// +optional
 	Zone string `json:"zone,omitempty"`

@@ -44,9 +44,9 @@ func isOlder(version, than string) bool {
 	return err == nil && order < 0
 }
 
-func (c *collection[T]) put(key objectKey, version string, value T, onlyUpdate bool) bool {
+func (c *collection[T]) put(key objectKey, version string, value T) bool {
 	switch known := c.entries[key]; {
-	case known == nil && onlyUpdate, known != nil && isOlder(version, known.version):
+	case known != nil && isOlder(version, known.version):
 		return false
 	case known != nil:
 		known.version, known.value = version, value

@@ -58,16 +58,16 @@ type Store struct {
 // shelf is a collection seen without its type.
 type shelf struct {
 	// compact does the costly part outside the lock, and returns the part that needs it.
-	compact func(Object) (put func(onlyUpdate bool) bool)
+	compact func(Object) (put func() bool)
 	delete  func(objectKey)
 	remove  func(gone func(objectKey) bool)
 }
 
 func shelve[O Object, T any](s *Store, c *collection[T], compact func(O) T) {
 	s.shelves[reflect.TypeFor[O]()] = shelf{
-		compact: func(object Object) func(bool) bool {
-			key, version, value := keyOf(object), object.GetResourceVersion(), compact(object.(O)) //nolint:forcetypeassert // shelves are keyed by type
-			return func(onlyUpdate bool) bool { return c.put(key, version, value, onlyUpdate) }
+		compact: func(object Object) func() bool {
+			key, version, value := keyOf(object), object.GetResourceVersion(), compact(object.(O))
+			return func() bool { return c.put(key, version, value) }
 		},
 		delete: c.delete,
 		remove: c.remove,
@@ -123,15 +123,9 @@ func Of(objects ...Object) *Snapshot {
 
 // Put adds or replaces an object, unless the store has a later version or Kinds does not list it. The store keeps
 // parts of the object, so the caller must not change it afterwards.
-func (s *Store) Put(object Object) { s.put(object, false) }
-
-// Update is Put for an object that the store still has. It cannot bring back one that was deleted meanwhile.
-func (s *Store) Update(object Object) { s.put(object, true) }
-
-func (s *Store) put(object Object, onlyUpdate bool) {
+func (s *Store) Put(object Object) {
 	if shelf, ok := s.shelves[reflect.TypeOf(object)]; ok {
-		put := shelf.compact(object)
-		s.change(func() bool { return put(onlyUpdate) })
+		s.change(shelf.compact(object))
 	}
 }
 

@@ -107,13 +107,20 @@ spec:
                 items:
                   description: Launch is one planned node.
                   properties:
+                    alternatives:
+                      description: |-
+                        Alternatives are further types to offer Karpenter, for a pool whose minValues forbid asking for one alone.
+                        If it launches one of them, the Move rolls back.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
                     capacityType:
                       description: CapacityType, if set, is the only capacity type
                         that the node may have.
                       type: string
                     instanceType:
-                      description: InstanceType, if set, is the only type that may
-                        be launched.
+                      description: InstanceType, if set, is the type to launch.
                       type: string
                     name:
                       description: Name stands for the node in pods[].to.
@@ -254,6 +261,11 @@ spec:
             description: MoveStatus is the Move's journal. Each step is written here
               before it is taken.
             properties:
+              arrivals:
+                description: Arrivals counts the Pods that were bound to an old node
+                  during the hand-over, in spite of its cordon.
+                format: int32
+                type: integer
               cause:
                 description: Cause says why the Move did not succeed.
                 type: string
@@ -388,6 +400,10 @@ spec:
                         type: object
                       type: array
                       x-kubernetes-list-type: atomic
+                    raised:
+                      description: Raised is true once the raised replicas have been
+                        seen.
+                      type: boolean
                     requests:
                       additionalProperties:
                         anyOf:
