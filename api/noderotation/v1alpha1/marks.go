@@ -43,7 +43,12 @@ const (
 	RetryCountAnnotation = "noderotation.io/retry-count"
 	// SurgeClaimAnnotation names the NodeClaim launched in its place.
 	SurgeClaimAnnotation = "noderotation.io/surge-claim"
+	// RotationAnnotation names the Move that is rotating the claim.
+	RotationAnnotation = "belay.sh/rotation"
 )
+
+// RecordedAnnotation is "true" on a Move whose outcome has been written to its pool and counted.
+const RecordedAnnotation = "belay.sh/recorded"
 
 // The values of StateAnnotation.
 const (
