@@ -57,6 +57,9 @@ func (n *Node) Free() snapshot.Resources { return n.free }
 // Labels returns the node's labels, which must not be changed.
 func (n *Node) Labels() labels.Set { return n.labels }
 
+// Cordoned reports whether the node is closed to Pods.
+func (n *Node) Cordoned() bool { return n.cordoned }
+
 // Taints returns the node's taints, which must not be changed.
 func (n *Node) Taints() []corev1.Taint { return n.taints }
 
@@ -112,8 +115,43 @@ func (s *State) NodeOf(pod *snapshot.Pod) *Node {
 	return nil
 }
 
-// Cordon closes the node to every Pod, even one that tolerates a cordon.
-func (s *State) Cordon(node *Node) { node.cordoned = true }
+// Cordon closes the node to every Pod, even one that tolerates a cordon. Spread constraints that honour taints stop
+// counting its Pods, as they do once Kubernetes has tainted a cordoned node.
+func (s *State) Cordon(node *Node) {
+	if !node.cordoned {
+		node.cordoned = true
+		s.retaint(node, append(slices.Clone(node.taints), cordonTaint))
+	}
+}
+
+// Uncordon undoes Cordon.
+func (s *State) Uncordon(node *Node) {
+	node.cordoned = false
+	s.retaint(node, slices.DeleteFunc(slices.Clone(node.taints), func(t corev1.Taint) bool { return t.MatchTaint(&cordonTaint) }))
+}
+
+var cordonTaint = corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
+
+func (s *State) retaint(node *Node, taints []corev1.Taint) {
+	count := func(delta int) {
+		for _, pod := range node.pods {
+			if m := s.members[pod]; m != nil {
+				m.count(node, delta)
+			}
+		}
+		for _, scope := range s.scopes {
+			scope.count(node, delta)
+		}
+	}
+	count(-1)
+	node.taints = taints
+	for _, scope := range s.scopes {
+		if scope.taints != nil {
+			scope.covered[node.id] = undecided
+		}
+	}
+	count(1)
+}
 
 // Remove takes the Pod off its node, if it is on one.
 func (s *State) Remove(pod *snapshot.Pod) {
