@@ -13,6 +13,7 @@ import (
 	"github.com/belay-sh/belay/internal/catalog"
 	"github.com/belay-sh/belay/internal/fit"
 	"github.com/belay-sh/belay/internal/karpenter"
+	"github.com/belay-sh/belay/internal/karpenter/simulate"
 	"github.com/belay-sh/belay/internal/snapshot"
 )
 
@@ -33,10 +34,7 @@ type poolAndSpec struct {
 
 // NewFallbacks prepares for questions about many nodes. The market may be without prices.
 func NewFallbacks(snap *snapshot.Snapshot, market *catalog.Market) *Fallbacks {
-	pools := slices.DeleteFunc(slices.Clone(snap.Pools), func(pool *karpv1.NodePool) bool {
-		ready := karpenter.Condition(pool.Status.Conditions, "Ready")
-		return karpenter.Static(pool) || pool.DeletionTimestamp != nil || ready != nil && !ready.IsTrue()
-	})
+	pools := slices.DeleteFunc(slices.Clone(snap.Pools), func(pool *karpv1.NodePool) bool { return !simulate.Launches(pool) })
 	slices.SortFunc(pools, func(a, b *karpv1.NodePool) int {
 		return cmp.Or(cmp.Compare(weight(b), weight(a)), cmp.Compare(b.Name, a.Name))
 	})
