@@ -240,6 +240,9 @@ type LiveConfigStatus struct {
 	// Committed holds the last committed settings, which restarted and new Pods are brought to.
 	// +optional
 	Committed map[string]string `json:"committed,omitempty"`
+	// Selector is the selector that was committed with them.
+	// +optional
+	Selector string `json:"selector,omitempty"`
 	// Live shows the committed settings on each Pod. Here old is the value from before Belay first set the key.
 	// +optional
 	Live ConfigTable `json:"live,omitzero"`
@@ -282,6 +285,9 @@ type ConfigTransaction struct {
 	// Intent holds the settings that it commits.
 	// +optional
 	Intent map[string]string `json:"intent,omitempty"`
+	// Selector is the selector that it commits.
+	// +optional
+	Selector string `json:"selector,omitempty"`
 	// Steps are finished on every Pod, one after the other.
 	// +optional
 	// +listType=atomic
@@ -357,10 +363,13 @@ type ConfigPod struct {
 type ConfigRow struct {
 	// Key is the setting's name.
 	Key string `json:"key"`
-	// Pods names the Pods of this row. Where it is left out, the row stands for every Pod that no other row of the key names.
+	// Pods names the Pods of this row, unless there are many.
 	// +optional
 	// +listType=atomic
 	Pods []string `json:"pods,omitempty"`
+	// PodIndexes stands in for pods in a large table. It holds positions in the table's list of Pods, such as 0-17,19.
+	// +optional
+	PodIndexes string `json:"podIndexes,omitempty"`
 	// Old is the value before the change.
 	Old string `json:"old"`
 	// Wanted is the value that the key should have.

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"slices"
 	"time"
 
 	"github.com/belay-sh/belay/internal/liveconfig/txn"
@@ -105,11 +104,6 @@ func (p *Plan) Refuse(key, format string, args ...any) {
 // Warn objects to a change that is dangerous or cannot be undone.
 func (p *Plan) Warn(key, format string, args ...any) {
 	p.Objections = append(p.Objections, Objection{Key: key, Reason: fmt.Sprintf(format, args...), Risk: true})
-}
-
-// Sort orders the writes by rank, and keeps the order within each.
-func (p *Plan) Sort() {
-	slices.SortStableFunc(p.Writes, func(a, b PlannedWrite) int { return a.Rank - b.Rank })
 }
 
 // Refusal is a server's answer that it did not carry out a request.

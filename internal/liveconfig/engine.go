@@ -124,10 +124,3 @@ func (e Engine) perform(ctx context.Context, record txn.Record, act txn.Action) 
 		return e.visit(ctx, record.Targets[v.Target], v, len(record.Targets))
 	})
 }
-
-// Survey reads the targets' keys, side by side, whether or not they have restarted.
-func (e Engine) Survey(ctx context.Context, targets []txn.Target) []txn.Result {
-	return sideBySide(targets, func(t txn.Target) txn.Result {
-		return e.visit(ctx, t, txn.Visit{AnyProcess: true}, len(targets))
-	})
-}

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/belay-sh/belay/internal/liveconfig/txn"
 )
 
 // Limits on what one transaction takes.
@@ -97,4 +99,24 @@ func Printable(text string, limit int) string {
 		}
 		return r
 	}, text)
+}
+
+// CheckStored finds damage in a record that was read from a journal, and keys in it that may never be set.
+func CheckStored(dialect Dialect, record txn.Record) error {
+	if err := record.Check(); err != nil {
+		return err
+	}
+	checked := map[string]bool{}
+	for _, t := range record.Targets {
+		for _, key := range t.Keys() {
+			if checked[key] {
+				continue
+			}
+			if _, err := dialect.Key(key); err != nil {
+				return fmt.Errorf("%s: %w", Printable(key, MaxKeyLength), err)
+			}
+			checked[key] = true
+		}
+	}
+	return nil
 }

@@ -16,8 +16,8 @@ import (
 const (
 	// maxConnections keeps a large cluster within the usual limit of open files.
 	maxConnections = 256
-	// maxProblemLength keeps a status small when every Pod has a problem.
-	maxProblemLength = 400
+	// MaxProblemLength keeps a status small when every Pod has a problem.
+	MaxProblemLength = 400
 )
 
 func sideBySide[In, Out any](inputs []In, work func(In) Out) []Out {
@@ -83,7 +83,7 @@ func (e Engine) visit(ctx context.Context, t txn.Target, v txn.Visit, size int) 
 		if err == nil && v.Health {
 			var health Health
 			health, err = conn.Health(ctx, size)
-			res.View, res.Unhealthy = health.View, Printable(health.Problem, maxProblemLength)
+			res.View, res.Unhealthy = health.View, Printable(health.Problem, MaxProblemLength)
 		}
 	}
 	if err != nil {
@@ -142,5 +142,5 @@ func describe(err error) string {
 		}
 		text = strings.Replace(text, op.Error(), cause.Error(), 1)
 	}
-	return Printable(text, maxProblemLength)
+	return Printable(text, MaxProblemLength)
 }

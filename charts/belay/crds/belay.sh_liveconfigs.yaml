@@ -418,10 +418,14 @@ spec:
                           description: Order is the key's place among the Pod's writes.
                           format: int32
                           type: integer
+                        podIndexes:
+                          description: PodIndexes stands in for pods in a large table.
+                            It holds positions in the table's list of Pods, such as
+                            0-17,19.
+                          type: string
                         pods:
-                          description: Pods names the Pods of this row. Where it is
-                            left out, the row stands for every Pod that no other row
-                            of the key names.
+                          description: Pods names the Pods of this row, unless there
+                            are many.
                           items:
                             type: string
                           type: array
@@ -462,6 +466,9 @@ spec:
                 description: Phase is one of Validated, Rejected, Conflict, Waiting,
                   Suspended, Applying, Committed, RollingBack, RolledBack, ConfigDegraded
                   and Abandoned.
+                type: string
+              selector:
+                description: Selector is the selector that was committed with them.
                 type: string
               transaction:
                 description: Transaction is the open transaction, or else the last
@@ -542,6 +549,9 @@ spec:
                       up from this journal.
                     format: int32
                     type: integer
+                  selector:
+                    description: Selector is the selector that it commits.
+                    type: string
                   settings:
                     description: Settings has a row for each key and each group of
                       Pods that agree on it.
@@ -562,10 +572,14 @@ spec:
                           description: Order is the key's place among the Pod's writes.
                           format: int32
                           type: integer
+                        podIndexes:
+                          description: PodIndexes stands in for pods in a large table.
+                            It holds positions in the table's list of Pods, such as
+                            0-17,19.
+                          type: string
                         pods:
-                          description: Pods names the Pods of this row. Where it is
-                            left out, the row stands for every Pod that no other row
-                            of the key names.
+                          description: Pods names the Pods of this row, unless there
+                            are many.
                           items:
                             type: string
                           type: array

@@ -1,0 +1,136 @@
+package configcmd
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/belay-sh/belay/internal/liveconfig"
+	"github.com/belay-sh/belay/internal/liveconfig/drivers"
+	"github.com/belay-sh/belay/internal/liveconfig/txn"
+)
+
+// passwordVariable keeps a password out of the list of processes.
+const passwordVariable = "BELAY_PASSWORD"
+
+// maxCredentialBytes is room for a large bundle of CAs.
+const maxCredentialBytes = 1 << 20
+
+// connection is how to reach the targets. It is stored in the journal, so it holds paths and never secrets.
+type connection struct {
+	Username      string `json:"username,omitempty"`
+	PasswordFile  string `json:"passwordFile,omitempty"`
+	TLS           bool   `json:"tls,omitempty"`
+	CAFile        string `json:"caFile,omitempty"`
+	CertFile      string `json:"certFile,omitempty"`
+	KeyFile       string `json:"keyFile,omitempty"`
+	TLSServerName string `json:"tlsServerName,omitempty"`
+
+	TargetTimeout   time.Duration `json:"targetTimeoutNanoseconds"`
+	Timeout         time.Duration `json:"timeoutNanoseconds"`
+	RollbackTimeout time.Duration `json:"rollbackTimeoutNanoseconds"`
+	Settle          time.Duration `json:"settleNanoseconds"`
+}
+
+func defaultConnection() connection {
+	return connection{
+		TargetTimeout: liveconfig.DefaultTargetTimeout, Timeout: liveconfig.DefaultTransactionTimeout,
+		RollbackTimeout: liveconfig.DefaultRollbackTimeout, Settle: liveconfig.DefaultSettle,
+	}
+}
+
+// flags returns flags that set c, with its present values as their defaults.
+func (c *connection) flags() *pflag.FlagSet {
+	flags := pflag.NewFlagSet("connection", pflag.ContinueOnError)
+	flags.StringVar(&c.Username, "username", c.Username, "user to log in as")
+	flags.StringVar(&c.PasswordFile, "password-file", c.PasswordFile, "file that holds the password (default: $"+passwordVariable+")")
+	flags.BoolVar(&c.TLS, "tls", c.TLS, "use TLS; any other --tls flag implies it")
+	flags.StringVar(&c.CAFile, "tls-ca", c.CAFile, "PEM file with the CAs to trust (default: the system's)")
+	flags.StringVar(&c.CertFile, "tls-cert", c.CertFile, "PEM file with a client certificate")
+	flags.StringVar(&c.KeyFile, "tls-key", c.KeyFile, "PEM file with the client certificate's key")
+	flags.StringVar(&c.TLSServerName, "tls-server-name", c.TLSServerName, "name in the servers' certificates (default: each target's host)")
+	flags.DurationVar(&c.TargetTimeout, "target-timeout", c.TargetTimeout, "time for one target to answer one request")
+	flags.DurationVar(&c.Timeout, "timeout", c.Timeout, "time for the apply, after which it is rolled back")
+	flags.DurationVar(&c.RollbackTimeout, "rollback-timeout", c.RollbackTimeout, "time to keep trying a rollback before giving up as degraded")
+	flags.DurationVar(&c.Settle, "settle", c.Settle, "time for a late write to show before a rollback is read back")
+	return flags
+}
+
+// override takes over the flags that the user gave.
+func (c *connection) override(given *pflag.FlagSet) error {
+	var err error
+	own := c.flags()
+	given.Visit(func(flag *pflag.Flag) {
+		if own.Lookup(flag.Name) != nil {
+			err = errors.Join(err, own.Set(flag.Name, flag.Value.String()))
+		}
+	})
+	return err
+}
+
+// engine also makes c's paths absolute, so that a resume finds them from any directory.
+func (c *connection) engine(kind drivers.Kind, journal liveconfig.Journal) (liveconfig.Engine, error) {
+	if min(c.TargetTimeout, c.Timeout, c.RollbackTimeout, c.Settle) <= 0 {
+		return liveconfig.Engine{}, errors.New("--target-timeout, --timeout, --rollback-timeout and --settle must be above zero")
+	}
+	access, err := c.access()
+	return liveconfig.Engine{
+		Driver: kind.New(access), Locator: liveconfig.ByName{}, Journal: journal,
+		Limits: txn.Limits{Transaction: c.Timeout, Rollback: c.RollbackTimeout, Settle: c.Settle},
+	}, err
+}
+
+func (c *connection) access() (liveconfig.Access, error) {
+	access := liveconfig.Access{Username: c.Username, Password: os.Getenv(passwordVariable), Timeout: c.TargetTimeout}
+	var password, ca, cert, key []byte
+	if err := errors.Join(
+		readCredential("--password-file", &c.PasswordFile, &password), readCredential("--tls-ca", &c.CAFile, &ca),
+		readCredential("--tls-cert", &c.CertFile, &cert), readCredential("--tls-key", &c.KeyFile, &key),
+	); err != nil {
+		return access, err
+	}
+	if c.PasswordFile != "" {
+		access.Password = strings.TrimRight(string(password), "\r\n")
+	}
+	var err error
+	if c.TLS || c.CAFile+c.CertFile+c.KeyFile+c.TLSServerName != "" {
+		access.TLS, err = liveconfig.TLSConfig(ca, cert, key, c.TLSServerName)
+	}
+	return access, err
+}
+
+func readCredential(flag string, path *string, into *[]byte) (err error) {
+	if *path == "" {
+		return nil
+	}
+	if *into, err = readText(*path, maxCredentialBytes); err != nil {
+		return fmt.Errorf("%s: %w", flag, err)
+	}
+	if len(*into) == 0 {
+		return fmt.Errorf("%s: %s is empty", flag, *path)
+	}
+	*path, err = filepath.Abs(*path)
+	return err
+}
+
+// readText reads a file of at most limit bytes, which may have been saved with a byte order mark or as UTF-16.
+func readText(path string, limit int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), limit+1))
+	if err == nil && int64(len(text)) > limit {
+		err = fmt.Errorf("%s is larger than %d MiB", path, limit>>20)
+	}
+	return text, err
+}
