@@ -72,6 +72,12 @@ func (s *stepper) placeholderRefused() bool {
 			return true
 		}
 	}
+	for _, pod := range s.placeholders {
+		if pod.Spec.Priority >= 0 {
+			s.fail(v1alpha1.CausePlaceholderRefused, "the PriorityClass "+s.Placeholders.PriorityClass+" must have a negative value, so that placeholders yield to workloads")
+			return true
+		}
+	}
 	return false
 }
 

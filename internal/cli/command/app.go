@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -67,4 +68,12 @@ func (a *App) Client() (client.WithWatch, error) {
 		return nil, err
 	}
 	return client.NewWithWatch(config, client.Options{Scheme: snapshot.Scheme()})
+}
+
+// Installed explains the error that a cluster without Belay's CRDs gives, and returns any other as it is.
+func Installed(err error) error {
+	if meta.IsNoMatchError(err) {
+		return errors.New("this cluster does not have Belay's CRDs; install the Helm chart first")
+	}
+	return err
 }

@@ -29,6 +29,8 @@ type Env struct {
 	// Namespace is where the operator's Lease and its placeholders are.
 	Namespace string
 	Limits    move.Limits
+	// StandingBy, if set, holds every Loop for as long as it returns true.
+	StandingBy func() bool
 }
 
 // Tick is one pass of a controller. It returns how long it can sleep if nothing changes; zero is a minute.
@@ -49,6 +51,10 @@ func (e Env) Loop(name string, pace time.Duration, tick Tick) manager.Runnable {
 		case <-ctx.Done():
 		}
 		for ctx.Err() == nil {
+			if e.StandingBy != nil && e.StandingBy() {
+				wait(ctx, time.Second, nil)
+				continue
+			}
 			began := time.Now()
 			snap, changed := e.Store.Watch()
 			sleep, err := tick(logr.NewContext(ctx, log), snap, began)

@@ -1,0 +1,40 @@
+// Package cli puts Belay's commands together.
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/belay-sh/belay/internal/cli/command"
+	"github.com/belay-sh/belay/internal/cli/forecastcmd"
+	"github.com/belay-sh/belay/internal/cli/movecmd"
+	"github.com/belay-sh/belay/internal/cli/operatorcmd"
+	"github.com/belay-sh/belay/internal/cli/versioncmd"
+)
+
+// New returns the belay command.
+func New(app *command.App) *cobra.Command {
+	root := command.NewRoot(app, versioncmd.Commands)
+	for _, section := range []struct {
+		id, title string
+		groups    []command.Group
+	}{
+		{"look", "See what Karpenter and Belay will do (read-only):", []command.Group{
+			forecastcmd.Commands,
+			// WIRE-LOOK
+		}},
+		{"change", "Change a cluster:", []command.Group{
+			movecmd.Commands,
+			// WIRE-CHANGE
+		}},
+		{"run", "Run Belay:", []command.Group{operatorcmd.Commands}},
+	} {
+		root.AddGroup(&cobra.Group{ID: section.id, Title: section.title})
+		for _, group := range section.groups {
+			for _, cmd := range group(app) {
+				cmd.GroupID = section.id
+				root.AddCommand(cmd)
+			}
+		}
+	}
+	return root
+}

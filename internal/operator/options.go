@@ -1,0 +1,56 @@
+package operator
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/belay-sh/belay/internal/move"
+)
+
+// DefaultNamespace is node-rotation-controller's, whose flags keep their defaults. The chart sets its own.
+const DefaultNamespace = "node-rotation-system"
+
+// Options are the operator's flags.
+type Options struct {
+	MetricsAddress, ProbeAddress string
+	LeaderElect                  bool
+	Placeholders                 move.PlaceholderOptions
+	maxMoves                     int
+	maxNotReady                  string
+}
+
+// AddPlaceholderFlags binds the flags that say how placeholders are made.
+func AddPlaceholderFlags(flags *pflag.FlagSet, options *move.PlaceholderOptions) {
+	flags.StringVar(&options.Namespace, "namespace", DefaultNamespace, "namespace of the operator's Lease and of the placeholders")
+	flags.StringVar(&options.Image, "placeholder-image", "registry.k8s.io/pause:3.10", "image of the placeholders")
+	flags.StringVar(&options.PriorityClass, "priority-class", "noderotation-placeholder", "PriorityClass of the placeholders; it must be negative and never preempt")
+}
+
+// AddFlags binds the options to flags.
+func (o *Options) AddFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&o.MetricsAddress, "metrics-bind-address", ":8080", "address that serves /metrics over plain HTTP; 0 turns it off")
+	flags.StringVar(&o.ProbeAddress, "health-probe-bind-address", ":8081", "address that serves /healthz and /readyz")
+	flags.BoolVar(&o.LeaderElect, "leader-elect", false, "act only while holding the Lease "+leaseName)
+	flags.IntVar(&o.maxMoves, "max-moves", move.DefaultLimits.MaxMoves, "most Moves in flight in the whole cluster")
+	flags.StringVar(&o.maxNotReady, "max-not-ready", move.DefaultLimits.MaxNotReady.String(), "number or percentage of nodes that may be not Ready while Moves still start")
+	AddPlaceholderFlags(flags, &o.Placeholders)
+}
+
+func (o *Options) limits() move.Limits {
+	return move.Limits{MaxMoves: o.maxMoves, MaxNotReady: intstr.Parse(o.maxNotReady)}
+}
+
+// Validate names a flag whose value cannot be used.
+func (o *Options) Validate() error {
+	limits := o.limits()
+	if limits.MaxMoves < 1 {
+		return errors.New("--max-moves must be at least 1; to stop all Moves, use belay pause")
+	}
+	if n, err := intstr.GetScaledValueFromIntOrPercent(&limits.MaxNotReady, 100, true); err != nil || n < 0 {
+		return fmt.Errorf("--max-not-ready is %q; give a number such as 3 or a percentage such as 20%%", o.maxNotReady)
+	}
+	return nil
+}
