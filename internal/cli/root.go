@@ -5,9 +5,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay-sh/belay/internal/cli/command"
+	"github.com/belay-sh/belay/internal/cli/configcmd"
 	"github.com/belay-sh/belay/internal/cli/forecastcmd"
 	"github.com/belay-sh/belay/internal/cli/movecmd"
 	"github.com/belay-sh/belay/internal/cli/operatorcmd"
+	"github.com/belay-sh/belay/internal/cli/savingscmd"
 	"github.com/belay-sh/belay/internal/cli/versioncmd"
 )
 
@@ -24,6 +26,8 @@ func New(app *command.App) *cobra.Command {
 		}},
 		{"change", "Change a cluster:", []command.Group{
 			movecmd.Commands,
+			savingscmd.Commands,
+			configcmd.Commands,
 			// WIRE-CHANGE
 		}},
 		{"run", "Run Belay:", []command.Group{operatorcmd.Commands}},

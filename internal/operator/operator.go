@@ -20,6 +20,7 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/belay-sh/belay/internal/operator/control"
+	"github.com/belay-sh/belay/internal/operator/liveconfigs"
 	"github.com/belay-sh/belay/internal/operator/mirror"
 	"github.com/belay-sh/belay/internal/operator/moves"
 	"github.com/belay-sh/belay/internal/operator/rotations"
@@ -103,7 +104,12 @@ func addControllers(mgr manager.Manager, env control.Env, options Options) error
 	if err != nil {
 		return err
 	}
-	return errors.Join(mgr.Add(standby), mgr.Add(env.Loop("moves", moves.Pace, mover.Tick)), mgr.Add(rotator))
+	return errors.Join(
+		mgr.Add(standby),
+		mgr.Add(env.Loop("moves", moves.Pace, mover.Tick)),
+		mgr.Add(rotator),
+		liveconfigs.Setup(mgr, env, options.LiveConfigs),
+	)
 }
 
 // Collectors returns a fresh set of all of Belay's own metrics, for the reference to describe.

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/belay-sh/belay/internal/move"
+	"github.com/belay-sh/belay/internal/operator/liveconfigs"
 )
 
 // DefaultNamespace is node-rotation-controller's, whose flags keep their defaults. The chart sets its own.
@@ -18,6 +19,7 @@ type Options struct {
 	MetricsAddress, ProbeAddress string
 	LeaderElect                  bool
 	Placeholders                 move.PlaceholderOptions
+	LiveConfigs                  liveconfigs.Options
 	maxMoves                     int
 	maxNotReady                  string
 }
@@ -37,6 +39,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.IntVar(&o.maxMoves, "max-moves", move.DefaultLimits.MaxMoves, "most Moves in flight in the whole cluster")
 	flags.StringVar(&o.maxNotReady, "max-not-ready", move.DefaultLimits.MaxNotReady.String(), "number or percentage of nodes that may be not Ready while Moves still start")
 	AddPlaceholderFlags(flags, &o.Placeholders)
+	o.LiveConfigs.AddFlags(flags)
 }
 
 func (o *Options) limits() move.Limits {
