@@ -18,6 +18,8 @@ const (
 	NoCapacityAnnotation = "sandbox.belay.sh/no-capacity"
 	// ExtraCPUAnnotation is how much more CPU a Node can allocate than Karpenter and its NodeClaim believe.
 	ExtraCPUAnnotation = "sandbox.belay.sh/extra-cpu"
+	// HoldBootAnnotation keeps launched nodes from registering for as long as it is there.
+	HoldBootAnnotation = "sandbox.belay.sh/hold-boot"
 	// BadImageAnnotation makes nodes on which Pods with a readiness probe never become Ready.
 	BadImageAnnotation = "sandbox.belay.sh/bad-image"
 )

@@ -167,9 +167,20 @@ func (p *Pool) RunOutOf(names ...string) {
 // BadImage says whether workloads fail to become Ready on the nodes that the pool launches from now on.
 func (p *Pool) BadImage(bad bool) {
 	p.scenario.T.Helper()
+	p.toggle(cluster.BadImageAnnotation, bad)
+}
+
+// HoldBoot says whether the pool's new nodes are kept from registering. It holds a Move in Reserving, with no timing.
+func (p *Pool) HoldBoot(hold bool) {
+	p.scenario.T.Helper()
+	p.toggle(cluster.HoldBootAnnotation, hold)
+}
+
+func (p *Pool) toggle(annotation string, on bool) {
+	p.scenario.T.Helper()
 	value := ""
-	if bad {
+	if on {
 		value = "true"
 	}
-	p.scenario.Annotate(p.Class, cluster.BadImageAnnotation, value)
+	p.scenario.Annotate(p.Class, annotation, value)
 }

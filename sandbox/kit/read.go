@@ -158,15 +158,18 @@ func (s *Scenario) AwaitEvent(reason, text string) {
 // date and every node is initialized. It returns the names of the Nodes.
 func (s *Scenario) Settle() []string {
 	s.T.Helper()
-	s.Await("the scenario has settled", func() error {
-		for _, check := range []func() error{s.workloadsSettled, s.nodesSettled, s.budgetsSettled} {
-			if err := check(); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+	s.Await("the scenario has settled", s.Settled)
 	return s.NodeNames()
+}
+
+// Settled returns what Settle would wait for now, or nil.
+func (s *Scenario) Settled() error {
+	for _, check := range []func() error{s.workloadsSettled, s.nodesSettled, s.budgetsSettled} {
+		if err := check(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *Scenario) workloadsSettled() error {

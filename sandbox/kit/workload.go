@@ -10,7 +10,9 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/belay-sh/belay/sandbox/cluster"
@@ -138,7 +140,14 @@ func (s *Scenario) Job(name, cpu string, options ...PodOption) *batchv1.Job {
 // Finish makes a running Pod succeed.
 func (s *Scenario) Finish(pod *corev1.Pod) {
 	s.T.Helper()
-	s.Annotate(pod, cluster.RunAnnotation, "0s")
+	s.Cue(pod, cluster.RunAnnotation)
+}
+
+// Cue ends one of a Pod's waits, named by its annotation. The Pod may be gone already.
+func (s *Scenario) Cue(pod *corev1.Pod, annotation string) {
+	s.T.Helper()
+	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"0s"}}}`, annotation))
+	s.Must(client.IgnoreNotFound(s.Env.Client.Patch(s.T.Context(), pod, patch)))
 }
 
 // Pod creates a Pod without an owner.

@@ -176,8 +176,16 @@ type machine struct {
 func (m machine) nodeName() string   { return "node-" + m.claim }
 func (m machine) providerID() string { return "kwok://" + m.nodeName() }
 
+func (m machine) held(ctx context.Context) bool {
+	var class kwokv1.KWOKNodeClass
+	return m.Get(ctx, client.ObjectKeyFromObject(m.class), &class) == nil && class.Annotations[cluster.HoldBootAnnotation] != ""
+}
+
 // Create registers the node, unless its instance was terminated while it booted.
 func (m machine) Create(ctx context.Context, object client.Object, options ...client.CreateOption) error {
+	for m.held(ctx) {
+		time.Sleep(100 * time.Millisecond)
+	}
 	var claim karpv1.NodeClaim
 	if err := m.Get(ctx, client.ObjectKey{Name: m.claim}, &claim); err != nil || claim.DeletionTimestamp != nil {
 		return client.IgnoreNotFound(err)
