@@ -6,7 +6,7 @@ import (
 	"math/bits"
 )
 
-var tHot, tCold, tGather, tNoise, tBlink, tTrials, tShort, tChurn = 0.02, 0.002, 0.05, 0.3, 0.05, 2.0, 0.5, 0.25
+var tHot, tCold, tGather, tNoise, tBlink, tTrials, tShort, tChurn, tKept = 0.02, 0.002, 0.05, 0.3, 0.05, 2.0, 0.5, 0.25, 0.5
 
 // search looks for better Moves than the patch's drafts, by taking a packing apart and putting it together again,
 // and by accepting a worse one now and then. It returns false if it finds none.
@@ -63,9 +63,9 @@ func (k *packing) energy() (energy, promise float64) {
 		gathered += spare * spare / b.price
 	}
 	for set := k.kept; set != 0; set &= set - 1 {
-		gathered += k.bins[bits.TrailingZeros64(set)].value * 0.5
+		gathered += k.bins[bits.TrailingZeros64(set)].value * tKept
 	}
-	promise = k.score(retired, launched, bits.OnesCount64(k.retired()))
+	promise = k.score(retired, launched, bits.OnesCount64(k.retired())+bits.OnesCount64(k.launched))
 	shortfall := max(0, retired*k.MinSaving/100-(retired-launched))
 	if k.returning {
 		shortfall = 0
@@ -80,9 +80,9 @@ func (k *packing) energy() (energy, promise float64) {
 // score is a Move's saving, less a charge for its churn. The charge grows with the number of nodes, so that two
 // small Moves beat a large one that saves the same.
 func (p *patch) score(retired, launched float64, nodes int) float64 {
-	const perNode, bounty = 0.0002, 1e3
+	const perNode, bounty = 0.0001, 1e6
 	if p.returning {
-		return bounty*float64(nodes) - launched
+		return bounty*retired - launched*(1+perNode*float64(nodes))
 	}
 	return retired*(1-tChurn*p.MinSaving/100-perNode*float64(nodes)) - launched
 }

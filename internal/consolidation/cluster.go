@@ -152,7 +152,7 @@ func (c *cluster) readHosts() {
 		}
 		h.cell = c.cell(h.pool, h.Node)
 		if h.price, h.priced = c.market.NodePrice(node); !h.priced {
-			h.price = standInRate.of(&h.allocatable) + standInRate.cpu
+			h.price = standInRate.of(&h.allocatable) + standInRate[cpu]
 		}
 		busy := retiring[node.Name] != "" || node.Move() != ""
 		h.receives = node.InService() && !busy && (c.Avoid == nil || !c.Avoid(node)) &&

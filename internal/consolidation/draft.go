@@ -151,7 +151,7 @@ func (k *packing) judge(d *draft, launchBins []int) bool {
 	for _, h := range d.retired {
 		retired += h.price
 	}
-	d.score = k.score(retired, d.launchedCost, len(d.retired))
+	d.score = k.score(retired, d.launchedCost, len(d.retired)+len(d.launches))
 	spare := math.Inf(1)
 	if !k.returning {
 		if len(d.launches) > 0 && d.saving() < max(pricePrecision, d.retiredCost*k.MinSaving/100) ||

@@ -115,6 +115,7 @@ func (g *group) lowerBound() float64 {
 		}
 	}
 	demand.floor()
-	const steps = 64
-	return fixed + fairRate(&demand, supplies, 0, steps).of(&demand)
+	const refinements = 8
+	r := fairRate(&demand, supplies, 0, refinements)
+	return fixed + r.of(&demand)
 }

@@ -162,8 +162,7 @@ func (p *patch) price(demand *vector) {
 			supplies = append(supplies, &supply{s.allocatable, s.price})
 		}
 	}
-	const margin, steps = 0.15, 7
-	p.rate = fairRate(demand, supplies, margin, steps)
+	p.rate = fairRate(demand, supplies, tMargin, 1)
 	// A Pod that asks for nothing still takes a slot.
 	least := p.rate.of(demand)/float64(100*max(1, len(p.pieces))) + 1e-9
 	for i := range p.pieces {

@@ -98,10 +98,12 @@ func (d dimensions) room(allocatable snapshot.Resources, volumeLimits map[string
 	return v
 }
 
-// rate prices CPU and memory.
-type rate struct{ cpu, memory float64 }
+// rate prices CPU, memory and Pod slots.
+type rate [slots + 1]float64
 
-func (r rate) of(v *vector) float64 { return r.cpu*float64(v[cpu]) + r.memory*float64(v[memory]) }
+func (r *rate) of(v *vector) float64 {
+	return r[cpu]*float64(v[cpu]) + r[memory]*float64(v[memory]) + r[slots]*float64(v[slots])
+}
 
 // supply is room that can be had at a price.
 type supply struct {
@@ -109,21 +111,46 @@ type supply struct {
 	price float64
 }
 
-// fairRate returns the rate that makes the demand dearest while no supply's room is worth more than its price. No
-// way of housing the demand can cost less than that rate makes it. CPU and memory each carry at least the share
-// margin of the total.
-func fairRate(demand *vector, supplies []*supply, margin float64, steps int) rate {
-	var best rate
-	for step := range steps + 1 {
-		share := margin + (1-2*margin)*float64(step)/float64(steps)
-		unit := rate{share / float64(max(1, demand[cpu])), (1 - share) / float64(max(1, demand[memory]))}
-		var most float64
-		for _, s := range supplies {
-			most = max(most, unit.of(&s.room)/s.price)
-		}
-		if r := (rate{unit.cpu / most, unit.memory / most}); most > 0 && (best == rate{} || r.of(demand) > best.of(demand)) {
-			best = r
+// fairRate returns a rate that makes the demand dear while no supply's room is worth more than its price. No way of
+// housing the demand can cost less than that rate makes it. CPU and memory each carry at least the share margin of the
+// total. The shares are found on a grid, which is made finer the given number of times.
+func fairRate(demand *vector, supplies []*supply, margin float64, refinements int) (r rate) {
+	// A yield is the part of the demand that a unit of money buys.
+	yields := make([]rate, len(supplies))
+	for i, s := range supplies {
+		for d := range r {
+			yields[i][d] = float64(s.room[d]) / float64(max(1, demand[d])) / s.price
 		}
 	}
-	return best
+	best, least := rate{0.5, 0.5, 0}, math.Inf(1)
+	const reach = 3
+	for step := 1.0 / (2 * reach); refinements >= 0; step, refinements = step/2, refinements-1 {
+		around := best
+		for i := -reach; i <= reach; i++ {
+			for j := -reach; j <= reach; j++ {
+				a, b := around[cpu]+float64(i)*step, around[memory]+float64(j)*step
+				if min(a, b) < margin-1e-9 || a+b > 1+1e-9 {
+					continue
+				}
+				shares := rate{max(0, a), max(0, b), max(0, 1-a-b)}
+				if most := highestYield(yields, shares, least); most < least && most > 0 {
+					best, least = shares, most
+				}
+			}
+		}
+	}
+	for d := range r {
+		r[d] = best[d] / float64(max(1, demand[d])) / least
+	}
+	return r
+}
+
+// highestYield stops once the answer is known to be at least enough.
+func highestYield(yields []rate, shares rate, enough float64) (most float64) {
+	for i := 0; i < len(yields) && most < enough; i++ {
+		if yield := shares[cpu]*yields[i][cpu] + shares[memory]*yields[i][memory] + shares[slots]*yields[i][slots]; yield > most {
+			most = yield
+		}
+	}
+	return most
 }

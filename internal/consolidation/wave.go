@@ -24,7 +24,7 @@ func (c *cluster) newWave(d *dice) *wave {
 	return w
 }
 
-var tRounds, tSpare, tExtra = 24.0, 12.0, 4.0
+var tRounds, tSpare, tExtra, tItems, tMargin, tRamp, tLeast = 24.0, 12.0, 4.0, 120.0, 0.15, 1.0, 400.0
 
 // search spends the steps over a number of rounds. Each round cuts every group into patches anew, and gives each
 // patch its share. The early rounds are short, and make small Moves.
@@ -32,8 +32,7 @@ func (w *wave) search(ctx context.Context, steps int, afterRound func(spent int)
 	if w.size == 0 {
 		return
 	}
-	const leastPerRound = 400
-	rounds := min(int(tRounds), max(3, steps/w.size/leastPerRound))
+	rounds := min(int(tRounds), max(3, steps/w.size/int(tLeast)))
 	for w.round = 1; w.round <= rounds && ctx.Err() == nil; w.round++ {
 		share := steps * (w.round + rounds) / (rounds * (3*rounds + 1) / 2)
 		var patches []*patch
@@ -93,7 +92,8 @@ func (w *wave) cut(g *group, steps int) (patches []*patch) {
 // gather makes a patch of the first host and of others near it in the order. Its steps are set to its size.
 func (w *wave) gather(order []*host, g *group) *patch {
 	p := &patch{cluster: w.cluster, dice: w.dice.fork(), offered: g.shapes}
-	p.most = min(w.MaxNodes, 2+w.round+w.dice.below(w.MaxNodes))
+	most := min(w.MaxNodes, max(3, int(tItems)*len(g.hosts)/g.size))
+	p.most = min(most, 1+int(tRamp*float64(w.round*most)/10)+w.dice.below(most))
 	if d := order[0].retiredBy; d != nil {
 		p.most = max(p.most, len(d.retired))
 	}
