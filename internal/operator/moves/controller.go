@@ -118,6 +118,12 @@ func (c *Controller) step(ctx context.Context, name string) error {
 	if saved.Status.Phase.Finished() {
 		return c.editFinalizer(ctx, saved, controllerutil.RemoveFinalizer)
 	}
+	if len(out.Effects) > 0 && saved.ResourceVersion == stored.ResourceVersion {
+		// Nothing was written, so nothing has shown yet that another leader has not taken the Move further.
+		if err := c.env.Client.Get(ctx, client.ObjectKeyFromObject(saved), saved); err != nil || saved.ResourceVersion != stored.ResourceVersion {
+			return err
+		}
+	}
 	c.refusals[stored.UID], err = c.applier.run(ctx, out.Effects)
 	return err
 }
