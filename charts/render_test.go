@@ -1,4 +1,4 @@
-package charts
+package charts_test
 
 import (
 	"bufio"
@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -29,9 +30,9 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func read(t *testing.T, path string) string {
+func read(t *testing.T, file string) string {
 	t.Helper()
-	content, err := os.ReadFile(path)
+	content, err := os.ReadFile(file)
 	check(t, err)
 	return string(content)
 }
@@ -65,11 +66,15 @@ func render(t *testing.T, values string) release {
 		check(t, err)
 		var object metav1.PartialObjectMetadata
 		check(t, yaml.Unmarshal(document, &object))
-		if object.Namespace != "" && object.Namespace != namespace {
-			object.Name = object.Namespace + "/" + object.Name
-		}
-		objects[object.Kind+"/"+object.Name] = document
+		objects[keyOf(object.Kind, object.Namespace, object.Name)] = document
 	}
+}
+
+func keyOf(kind, where, name string) string {
+	if where == namespace {
+		where = ""
+	}
+	return path.Join(kind, where, name)
 }
 
 // get decodes one object, and refuses fields that its type does not have.

@@ -78,6 +78,16 @@ configDrifted:
   expr: max without (instance, pod) (belay_liveconfig_drifted_pods) > 0
   summary: "{{ $value }} Pod(s) of LiveConfig {{ $labels.namespace }}/{{ $labels.name }} hold values that Belay did not set."
 
+brakeOn:
+  alert: BelayBrakeOn
+  expr: max without (instance, pod) (belay_brake_on) > 0
+  summary: Belay has been paused for ${for}, and nodes still expire meanwhile.
+
+standingBy:
+  alert: BelayStandingBy
+  expr: max without (instance, pod) (belay_standing_by) > 0
+  summary: Belay does nothing, because node-rotation-controller is still running.
+
 noLeader:
   alert: BelayNoLeader
   expr: absent(leader_election_master_status{name="belay.belay.sh"} == 1)

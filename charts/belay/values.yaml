@@ -145,4 +145,6 @@ prometheusRule:
   catalogStale: {for: 30m, severity: warning}
   configDegraded: {for: 1m, severity: critical}
   configDrifted: {for: 1h, severity: info}
+  brakeOn: {for: 6h, severity: warning}
+  standingBy: {for: 1h, severity: info}
   noLeader: {for: 10m, severity: critical}

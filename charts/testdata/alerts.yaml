@@ -229,3 +229,34 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations: {summary: "No Belay operator is leading, or none is being scraped."}
+
+  - name: a brake that was forgotten
+    interval: 1m
+    input_series:
+      - {series: 'belay_brake_on', values: 1x370}
+    alert_rule_test:
+      - eval_time: 5h
+        alertname: BelayBrakeOn
+        exp_alerts: []
+      - eval_time: 365m
+        alertname: BelayBrakeOn
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "Belay has been paused for 6h, and nodes still expire meanwhile."}
+
+  - name: a switch that was not finished
+    interval: 1m
+    input_series:
+      - {series: 'belay_standing_by', values: 1x70 0x10}
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: BelayStandingBy
+        exp_alerts: []
+      - eval_time: 65m
+        alertname: BelayStandingBy
+        exp_alerts:
+          - exp_labels: {severity: info}
+            exp_annotations: {summary: "Belay does nothing, because node-rotation-controller is still running."}
+      - eval_time: 75m
+        alertname: BelayStandingBy
+        exp_alerts: []

@@ -7,6 +7,10 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+
+	"github.com/belay-sh/belay/internal/cli"
+	"github.com/belay-sh/belay/internal/cli/command"
+	"github.com/belay-sh/belay/internal/operator"
 )
 
 const (
@@ -27,12 +31,18 @@ func generate() error {
 	if err != nil {
 		return err
 	}
+	metrics, err := metricsPage(operator.Collectors())
+	if err != nil {
+		return err
+	}
 	if err := os.MkdirAll(referenceDir, 0o755); err != nil {
 		return err
 	}
 	return errors.Join(
 		updateValuesSchema(crds),
 		writePage("crds.md", crdPage(crds)),
+		writePage("cli.md", cliPage(cli.New(command.NewApp()))),
+		writePage("metrics.md", metrics),
 	)
 }
 
