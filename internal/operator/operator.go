@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
+	"github.com/belay-sh/belay/internal/operator/consolidations"
 	"github.com/belay-sh/belay/internal/operator/control"
 	"github.com/belay-sh/belay/internal/operator/liveconfigs"
 	"github.com/belay-sh/belay/internal/operator/mirror"
@@ -100,7 +101,11 @@ func addControllers(mgr manager.Manager, env control.Env, options Options) error
 	if err != nil {
 		return err
 	}
-	rotator, err := rotations.New(env, rotations.Options{})
+	consolidator, err := consolidations.Setup(mgr, env, options.Consolidations)
+	if err != nil {
+		return err
+	}
+	rotator, err := rotations.New(env, rotations.Options{PreferredPool: consolidator.PreferredPool})
 	if err != nil {
 		return err
 	}
@@ -114,5 +119,5 @@ func addControllers(mgr manager.Manager, env control.Env, options Options) error
 
 // Collectors returns a fresh set of all of Belay's own metrics, for the reference to describe.
 func Collectors() []prometheus.Collector {
-	return slices.Concat(moves.NewMetrics().Collectors(), []prometheus.Collector{newStandbyGauge(), rotations.NewMetrics()})
+	return slices.Concat(moves.NewMetrics().Collectors(), []prometheus.Collector{newStandbyGauge(), rotations.NewMetrics(), consolidations.NewCollector()})
 }

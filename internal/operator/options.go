@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/belay-sh/belay/internal/move"
+	"github.com/belay-sh/belay/internal/operator/consolidations"
 	"github.com/belay-sh/belay/internal/operator/liveconfigs"
 )
 
@@ -19,6 +20,7 @@ type Options struct {
 	MetricsAddress, ProbeAddress string
 	LeaderElect                  bool
 	Placeholders                 move.PlaceholderOptions
+	Consolidations               consolidations.Options
 	LiveConfigs                  liveconfigs.Options
 	maxMoves                     int
 	maxNotReady                  string
@@ -39,6 +41,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.IntVar(&o.maxMoves, "max-moves", move.DefaultLimits.MaxMoves, "most Moves in flight in the whole cluster")
 	flags.StringVar(&o.maxNotReady, "max-not-ready", move.DefaultLimits.MaxNotReady.String(), "number or percentage of nodes that may be not Ready while Moves still start")
 	AddPlaceholderFlags(flags, &o.Placeholders)
+	o.Consolidations.AddFlags(flags)
 	o.LiveConfigs.AddFlags(flags)
 }
 
@@ -55,5 +58,5 @@ func (o *Options) Validate() error {
 	if n, err := intstr.GetScaledValueFromIntOrPercent(&limits.MaxNotReady, 100, true); err != nil || n < 0 {
 		return fmt.Errorf("--max-not-ready is %q; give a number such as 3 or a percentage such as 20%%", o.maxNotReady)
 	}
-	return nil
+	return o.Consolidations.Validate()
 }

@@ -92,27 +92,36 @@ func (j *judge) realise(pool *v1alpha1.ConsolidationPoolStatus) {
 	}
 	pool.SavingRealised = cmp.Or(pool.SavingRealised, Amount(0))
 	for _, move := range j.history.ownFinished {
-		retired, launched, known := CostOf(move.Spec)
-		if !known || !succeeded(move) || move.Spec.Reason != v1alpha1.ReasonConsolidation || !ended(move).After(counted) {
-			continue
-		}
-		if pools := retiredPools(j.Snap, move); slices.Contains(pools, pool.Name) {
-			pool.SavingRealised = sum(pool.SavingRealised, Amount((retired-launched)/float64(len(pools))))
-			pool.RealisedAt = &metav1.Time{Time: ended(move)}
+		if share := j.share(move, pool.Name); share != 0 && succeeded(move) && ended(move).After(counted) {
+			pool.SavingRealised, pool.RealisedAt = sum(pool.SavingRealised, Amount(share)), &metav1.Time{Time: ended(move)}
 		}
 	}
 }
 
-// available shares the saving of a Move across pools equally among them.
+// share splits what a consolidation saves equally among the pools of its old nodes.
+func (j *judge) share(move *v1alpha1.Move, pool string) float64 {
+	retired, launched, known := CostOf(move.Spec)
+	pools := retiredPools(j.Snap, move)
+	if !known || move.Spec.Reason != v1alpha1.ReasonConsolidation || !slices.Contains(pools, pool) {
+		return 0
+	}
+	return (retired - launched) / float64(len(pools))
+}
+
+// available counts a Move until it has ended, although plans leave its nodes out.
 func (j *judge) available(pool string, survey *Survey) string {
 	if !survey.priced {
 		return ""
 	}
 	var saving float64
 	for _, move := range survey.Plan.Moves {
-		if slices.Contains(move.Pools, pool) && !j.overtaken(move) {
+		taken := slices.ContainsFunc(move.Retire, func(node string) bool { return j.history.wanted[node] != "" })
+		if slices.Contains(move.Pools, pool) && !taken && !j.overtaken(move) {
 			saving += move.Saving() / float64(len(move.Pools))
 		}
+	}
+	for _, move := range j.history.ownOpen {
+		saving += j.share(move, pool)
 	}
 	return Amount(saving)
 }

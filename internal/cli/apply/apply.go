@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -46,10 +45,8 @@ func Run(ctx context.Context, app *command.App, specs []v1alpha1.MoveSpec, optio
 
 func run(ctx context.Context, app *command.App, cluster client.Client, specs []v1alpha1.MoveSpec, options Options) error {
 	// A dry run finds a missing CRD or permission before anybody is asked.
-	if err := cluster.Create(ctx, newMove(specs[0]), client.DryRunAll); meta.IsNoMatchError(err) {
-		return errors.New("this cluster has no Moves; install Belay's chart first, because its operator does the work")
-	} else if err != nil {
-		return fmt.Errorf("cannot create Moves: %w", err)
+	if err := cluster.Create(ctx, newMove(specs[0]), client.DryRunAll); err != nil {
+		return fmt.Errorf("cannot create Moves: %w", command.Installed(err))
 	}
 	if !options.Yes && !confirmed(ctx, app, question(specs, options)) {
 		return command.Exit(command.ExitFindings, errors.New("not confirmed, so nothing was changed; --yes confirms in advance"))

@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -137,13 +136,10 @@ func notProposed(move *v1alpha1.Move) error {
 }
 
 func explained(err error) error {
-	switch {
-	case meta.IsNoMatchError(err):
-		return errors.New("this cluster has no Moves; install Belay's chart first")
-	case apierrors.IsNotFound(err):
+	if apierrors.IsNotFound(err) {
 		return errors.New("there is no such Move; a proposal is withdrawn when the cluster changes, and `belay approve` lists the current ones")
 	}
-	return err
+	return command.Installed(err)
 }
 
 func (a approval) print(app *command.App, result []proposal, failed bool) error {

@@ -34,6 +34,9 @@ type metrics struct {
 	decisions atomic.Pointer[[]savings.Decision]
 }
 
+// NewCollector returns the controller's metrics without a controller behind them, for the reference to describe.
+func NewCollector() prometheus.Collector { return newMetrics(nil) }
+
 func newMetrics(feed *feed) *metrics {
 	return &metrics{feed: feed, planning: prometheus.NewHistogram(prometheus.HistogramOpts{
 		Name: "belay_consolidation_plan_duration_seconds", Help: "How long it took to plan for all ConsolidationPolicies.",

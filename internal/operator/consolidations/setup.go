@@ -32,6 +32,14 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.DurationVar(&o.PlanInterval, "plan-interval", time.Minute, "how often policies plan while no node, pool, policy or Move changes; slow plans stretch it")
 }
 
+// Validate names a flag whose value cannot be used.
+func (o *Options) Validate() error {
+	if o.CatalogRefresh <= 0 || o.CatalogMaxAge <= 0 || o.PlanInterval <= 0 {
+		return errors.New("--catalog-refresh, --catalog-max-age and --plan-interval must be above zero")
+	}
+	return nil
+}
+
 // Controller is the running controller.
 type Controller struct {
 	env          control.Env
@@ -49,9 +57,6 @@ type Controller struct {
 // Setup adds the controller to the manager. A catalog that cannot be read is no error here, because rotation must
 // go on without it: the policies show it as a condition.
 func Setup(mgr manager.Manager, env control.Env, options Options) (*Controller, error) {
-	if options.CatalogRefresh <= 0 || options.CatalogMaxAge <= 0 || options.PlanInterval <= 0 {
-		return nil, errors.New("--catalog-refresh, --catalog-max-age and --plan-interval must be above zero")
-	}
 	c := newController(env, options)
 	return c, errors.Join(
 		env.Metrics.Register(c.metrics),
