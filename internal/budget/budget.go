@@ -29,7 +29,6 @@ var Reasons = []karpv1.DisruptionReason{karpv1.DisruptionReasonEmpty, karpv1.Dis
 // Applies reports whether Karpenter ever disrupts the pool's nodes for this reason.
 func Applies(pool *karpv1.NodePool, reason karpv1.DisruptionReason) bool {
 	disruption := pool.Spec.Disruption
-	// An absent consolidateAfter decodes like Never, but no API server accepts it.
 	consolidates := !karpenter.Static(pool) && disruption.ConsolidateAfter.Duration != nil
 	switch reason {
 	case karpv1.DisruptionReasonEmpty:
@@ -38,6 +37,17 @@ func Applies(pool *karpv1.NodePool, reason karpv1.DisruptionReason) bool {
 		return consolidates && disruption.ConsolidationPolicy != karpv1.ConsolidationPolicyWhenEmpty
 	}
 	return true
+}
+
+// RuledOutBy names the setting for which Applies is false.
+func RuledOutBy(pool *karpv1.NodePool) string {
+	switch {
+	case karpenter.Static(pool):
+		return "a fixed number of replicas"
+	case pool.Spec.Disruption.ConsolidateAfter.Duration == nil:
+		return "consolidateAfter: Never"
+	}
+	return "consolidationPolicy: WhenEmpty"
 }
 
 // Budget is one entry of a pool's budgets, with its schedule worked out.

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"pgregory.net/rapid"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	nrv1 "github.com/belay-sh/belay/api/noderotation/v1alpha1"
 	"github.com/belay-sh/belay/internal/karpenter"
@@ -179,14 +179,14 @@ func TestGenerateAgreesWithKarpenter(t *testing.T) {
 
 func TestDescribeWeekly(t *testing.T) {
 	for want, b := range map[string]karpv1.Budget{
-		"Mon-Fri 09:00-17:00":                       scheduled("0", "0 9 * * 1-5", 8*time.Hour),
-		"every day 22:00-02:00":                     scheduled("0", "0 22 * * *", 4*time.Hour),
-		"Tue,Thu 20:30-24:00":                       scheduled("0", "30 20 * * 2,4", 210*time.Minute),
-		"Fri 17:00 to Mon 09:00":                    scheduled("0", "0 17 * * 5", 64*time.Hour),
-		"Sun 00:00-24:00":                           scheduled("0", "@weekly", day),
+		"Mon-Fri 09:00-17:00":                      scheduled("0", "0 9 * * 1-5", 8*time.Hour),
+		"every day 22:00-02:00":                    scheduled("0", "0 22 * * *", 4*time.Hour),
+		"Tue,Thu 20:30-24:00":                      scheduled("0", "30 20 * * 2,4", 210*time.Minute),
+		"Fri 17:00 to Mon 09:00":                   scheduled("0", "0 17 * * 5", 64*time.Hour),
+		"Sun 00:00-24:00":                          scheduled("0", "@weekly", day),
 		"Sat,Sun 01:00-02:00; Sat,Sun 13:00-14:00": scheduled("0", "0 1,13 * * 0,6", time.Hour),
-		"all week":                                  scheduled("0", "@daily", day),
-		"never":                                     scheduled("0", "@daily", 0),
+		"all week":                                 scheduled("0", "@daily", day),
+		"never":                                    scheduled("0", "@daily", 0),
 	} {
 		span := WeekOf(epoch)
 		if got := DescribeWeekly(Of(poolOf(b))[0].Active(span), span); got != want {

@@ -118,7 +118,9 @@ type Stretch struct {
 }
 
 // Blocked reports whether nothing may be disrupted, whatever the pool's size.
-func (s Stretch) Blocked() bool { return s.Binding != nil && (s.Binding.Err != nil || s.Binding.Zero()) }
+func (s Stretch) Blocked() bool {
+	return s.Binding != nil && (s.Binding.Err != nil || s.Binding.Zero())
+}
 
 // Timeline returns what a pool of so many nodes is allowed for one reason, over the whole span.
 func (s Set) Timeline(reason karpv1.DisruptionReason, nodes int, span window.Interval) []Stretch {

@@ -95,7 +95,7 @@ func refusal(err *field.Error) Violation {
 	case err.Type == field.ErrorTypeRequired:
 		v.Message, v.Fix = err.Field+" is required", "Add the field."
 		if strings.HasSuffix(err.Field, ".consolidateAfter") {
-			v.Fix = "Add \"consolidateAfter: 0s\". Its default applies only when the whole disruption block is absent."
+			v.Fix = "Add \"consolidateAfter: 0s\". Up to Karpenter 1.14 that is the default only when the whole disruption block is absent."
 		}
 	case err.Type == field.ErrorTypeDuplicate:
 		v.Message, v.Fix = fmt.Sprintf("%s repeats %v", err.Field, err.BadValue), "Remove the repeat."

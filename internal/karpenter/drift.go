@@ -1,6 +1,7 @@
 package karpenter
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -54,6 +55,17 @@ type DriftPreview struct {
 	// ForeignHash says that the pool's hash annotation is not what Belay computes, so the cluster's Karpenter hashes in
 	// another way or has not caught up. The preview then rests on comparing the two templates.
 	ForeignHash bool
+}
+
+// CheckEdit says why an API server would not let the current pool become the edited one.
+func CheckEdit(current, edited *karpv1.NodePool) error {
+	if Static(current) != Static(edited) {
+		return errors.New("spec.replicas cannot be added or removed; create a new pool")
+	}
+	if current.Spec.Template.Spec.NodeClassRef.GroupKind() != edited.Spec.Template.Spec.NodeClassRef.GroupKind() {
+		return errors.New("the group and kind of nodeClassRef cannot change; create a new pool")
+	}
+	return nil
 }
 
 // PreviewDrift returns the NodeClaims that Karpenter would mark Drifted once the current pool is replaced by the edited one.
@@ -158,7 +170,9 @@ func templateChanges(current, edited *karpv1.NodePool) []string {
 	compare("spec.nodeClassRef", func(to, from *template) { to.Spec.NodeClassRef = from.Spec.NodeClassRef },
 		func(t *template) []string { return []string{t.Spec.NodeClassRef.Name} })
 	compare("spec.expireAfter", func(to, from *template) { to.Spec.ExpireAfter = from.Spec.ExpireAfter },
-		func(t *template) []string { return []string{strings.Trim(fmt.Sprintf("%s", t.Spec.ExpireAfter.ToUnstructured()), `"`)} })
+		func(t *template) []string {
+			return []string{strings.Trim(fmt.Sprintf("%s", t.Spec.ExpireAfter.ToUnstructured()), `"`)}
+		})
 	compare("spec.terminationGracePeriod", func(to, from *template) { to.Spec.TerminationGracePeriod = from.Spec.TerminationGracePeriod },
 		func(t *template) []string {
 			if t.Spec.TerminationGracePeriod == nil {

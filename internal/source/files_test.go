@@ -217,7 +217,7 @@ func TestFolders(t *testing.T) {
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}
-	if *in.Snapshot.Pool("web").Spec.Weight != 7 || !in.Manifests[0].Superseded {
+	if *in.Snapshot.Pool("web").Spec.Weight != 7 {
 		t.Error("the later definition did not win")
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
+
 	"github.com/belay-sh/belay/internal/snapshot"
 )
 
@@ -54,6 +56,7 @@ func newLoader(request Request) *loader {
 		request: request, queue: make(chan chan *batch, runtime.GOMAXPROCS(0)+1), drained: make(chan struct{}),
 		store: snapshot.NewStore(), present: map[snapshot.Kind]bool{}, defined: map[string]*Manifest{}, problems: map[string]int{},
 	}
+	l.input.Autoscaled = map[snapshot.WorkloadKey]bool{}
 	go func() {
 		defer close(l.drained)
 		for pending := range l.queue {
@@ -100,11 +103,25 @@ func (l *loader) merge(b *batch) {
 			continue
 		}
 		l.present[kindOf(d.object)] = true
+		if leavesReplicasUnset(d.object) {
+			owner := snapshot.Owner{Kind: kindOf(d.object), Name: d.object.GetName()}
+			l.input.Autoscaled[snapshot.WorkloadKey{Namespace: d.object.GetNamespace(), Owner: owner}] = true
+		}
 		l.store.Put(d.object)
 		if l.request.Archive != nil {
 			l.request.Archive.add(d)
 		}
 	}
+}
+
+func leavesReplicasUnset(object snapshot.Object) bool {
+	switch workload := object.(type) {
+	case *appsv1.Deployment:
+		return workload.Spec.Replicas == nil
+	case *appsv1.StatefulSet:
+		return workload.Spec.Replicas == nil
+	}
+	return false
 }
 
 func kindOf(object snapshot.Object) snapshot.Kind {
@@ -114,13 +131,14 @@ func kindOf(object snapshot.Object) snapshot.Kind {
 func (l *loader) define(m *Manifest) {
 	l.input.Manifests = append(l.input.Manifests, m)
 	l.present[m.Kind] = l.present[m.Kind] || l.request.ReportsViolations
-	if earlier := l.defined[m.ID()]; earlier != nil && m.Object != nil {
-		earlier.Superseded = true
-		if !l.request.ReportsViolations {
-			l.note(Problem{Position: m.Position, Notice: true, Message: fmt.Sprintf("%s replaces the one at %s", m.ID(), earlier.Position)})
-		}
+	if earlier := l.defined[m.ID()]; earlier != nil && m.Object != nil && !l.request.ReportsViolations {
+		l.note(Problem{Position: m.Position, Notice: true, Message: fmt.Sprintf("%s replaces the one at %s", m.ID(), earlier.Position)})
 	}
 	if m.Object != nil {
+		// Of two definitions the later wins, whatever version of a live object it was copied from.
+		if l.defined[m.ID()] != nil {
+			l.store.Delete(m.Object)
+		}
 		l.defined[m.ID()] = m
 	}
 }
@@ -141,7 +159,7 @@ func (l *loader) note(problem Problem) {
 func (l *loader) finish() *Input {
 	close(l.queue)
 	<-l.drained
-	l.input.Snapshot = l.store.Snapshot()
+	l.input.Snapshot, l.input.present = l.store.Snapshot(), l.present
 	l.input.Missing = slices.DeleteFunc(slices.Clone(l.request.Need), func(kind snapshot.Kind) bool { return l.present[kind] })
 	for _, kind := range l.input.Missing {
 		l.input.Problems = append(l.input.Problems, Problem{

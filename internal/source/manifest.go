@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json"
 	metaunstructured "k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/belay-sh/belay/internal/crd"
 	"github.com/belay-sh/belay/internal/snapshot"
@@ -23,8 +24,6 @@ type Manifest struct {
 	Object snapshot.Object
 	// Violations is what an API server would refuse or drop. It is empty for an object of a live cluster.
 	Violations []crd.Violation
-	// Superseded says that the input defines the object again further on.
-	Superseded bool
 
 	content   map[string]any
 	lines     map[string]int
@@ -50,10 +49,12 @@ func (m *Manifest) At(field string) Position {
 	return m.Position
 }
 
-// Has reports whether the file spells the field out. It is false for every field of a live object.
-func (m *Manifest) Has(field string) bool {
-	_, ok := m.lines[field]
-	return ok
+// Refusal returns the first violation for which an API server would refuse the whole object, and false if there is none.
+func (m *Manifest) Refusal() (crd.Violation, bool) {
+	if i := slices.IndexFunc(m.Violations, func(v crd.Violation) bool { return !v.Dropped }); i >= 0 {
+		return m.Violations[i], true
+	}
+	return crd.Violation{}, false
 }
 
 // layout is where an object's fields stand in its file.
@@ -120,15 +121,16 @@ func (b *batch) decodeManifest(it item, resource snapshot.Resource) {
 	if resource.New != nil {
 		m.Object, err = typed(content, resource)
 	}
-	refusal := slices.IndexFunc(m.Violations, func(v crd.Violation) bool { return !v.Dropped })
-	switch {
-	case refusal >= 0 && !b.request.ReportsViolations:
-		v := m.Violations[refusal]
+	if pool, ok := m.Object.(*karpv1.NodePool); ok {
+		defuse(pool)
+	}
+	switch v, refused := m.Refusal(); {
+	case refused && !b.request.ReportsViolations:
 		b.problems = append(b.problems, Problem{
 			Position: m.At(v.Field), Notice: err == nil && m.Name != "",
 			Message: fmt.Sprintf("an API server would refuse %s: %s; \"belay lint\" says more", m.ID(), v.Message),
 		})
-	case refusal < 0 && err != nil && !m.templated:
+	case !refused && err != nil && !m.templated:
 		b.failf(m.Line, "%s cannot be read: %s", m.ID(), describe(err))
 	}
 	if m.Name == "" {
@@ -150,6 +152,10 @@ func (b *batch) check(m *Manifest, it item, definition *crd.Definition) {
 		m.Violations = append(m.Violations, crd.Violation{
 			Field: field, Dropped: true, Message: field + " is set more than once, and only the last value counts", Fix: "Keep one of them.",
 		})
+	}
+	if m.Kind == NodePool {
+		defaultAutoMode(m.content)
+		defer mendSlips(m.content)
 	}
 	if definition != nil {
 		m.Violations = append(m.Violations, definition.Admit(m.content)...)

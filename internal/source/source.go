@@ -71,13 +71,28 @@ type Input struct {
 	Problems  []Problem
 	// Missing lists the needed kinds that the input lacks. Each also has a Problem.
 	Missing []snapshot.Kind
+	// Autoscaled lists the workloads that leave their replicas unset, as those under an autoscaler do.
+	Autoscaled map[snapshot.WorkloadKey]bool
 	// Taken is when an archive in the input was saved, or zero.
 	Taken time.Time
+
+	present map[snapshot.Kind]bool
 }
+
+// Has reports whether the input holds objects of the kind, or comes from a cluster in which they were looked for.
+func (in *Input) Has(kind snapshot.Kind) bool { return in.present[kind] }
 
 // Incomplete reports whether some of the input could not be read.
 func (in *Input) Incomplete() bool {
 	return slices.ContainsFunc(in.Problems, func(p Problem) bool { return !p.Notice })
+}
+
+// Moment returns the time that the input describes: when its archive was saved, or else now.
+func (in *Input) Moment(now time.Time) time.Time {
+	if in.Taken.IsZero() {
+		return now
+	}
+	return in.Taken
 }
 
 // Position is a place in a file. It is zero for an object of a live cluster, and Line is zero for a whole file.

@@ -74,14 +74,18 @@ func (f *Flags) read(ctx context.Context, request source.Request) (*source.Input
 
 // PrintProblems writes the problems of an input to the error stream.
 func PrintProblems(app *command.App, in *source.Input) {
-	out := term.New(app.Err)
 	for _, problem := range in.Problems {
 		if problem.Notice {
-			out.Linef("%s %s", term.Faint.Of("note:"), problem)
+			Notef(app, "%s", problem)
 		} else {
-			out.Linef("%s %s", term.Bad.Of("belay:"), problem)
+			term.New(app.Err).Linef("%s %s", term.Bad.Of("belay:"), problem)
 		}
 	}
+}
+
+// Notef writes a remark on the input to the error stream.
+func Notef(app *command.App, format string, args ...any) {
+	term.New(app.Err).Linef("%s %s", term.Faint.Of("note:"), fmt.Sprintf(format, args...))
 }
 
 // Outcome returns the error that gives a command its exit code once it has printed its answer.

@@ -1,0 +1,85 @@
+package inspectcmd
+
+import (
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay-sh/belay/internal/cli/command"
+	"github.com/belay-sh/belay/internal/cli/input"
+	"github.com/belay-sh/belay/internal/snapshot"
+	"github.com/belay-sh/belay/internal/source"
+)
+
+func snapshotCommand(app *command.App) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "snapshot [FILE]",
+		Short: "Save what Belay reads of a cluster, without secrets",
+		Long: `Save the objects that Belay's commands read, as a Kubernetes List in JSON. Every command gives the same answer with
+-f FILE as it gave on the cluster at that moment. A FILE that ends in .gz is compressed; without one, the list goes to standard output.
+
+Environment values, commands, arguments, images, probes, references to Secrets and other tools' annotations are left out.
+Names, labels and provider IDs stay.`,
+		Example: `  belay snapshot cluster.json.gz
+  belay snapshot -f examples/clusters/three.json.gz > cluster.json`,
+		Args: cobra.MaximumNArgs(1),
+	}
+	files := input.AddFlags(cmd, app)
+	command.AddOutputFlag(cmd)
+	cmd.Flags().Lookup("output").Hidden = true // -o json is accepted as on every command, but there is no other form
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		save := func(out io.Writer) error { return archive(cmd.Context(), app, files, out) }
+		if len(args) == 0 || args[0] == "-" {
+			return save(app.Out)
+		}
+		return writeWhole(args[0], save)
+	}
+	return cmd
+}
+
+func archive(ctx context.Context, app *command.App, files *input.Flags, out io.Writer) error {
+	saved := source.NewArchive(out, app.Now())
+	if _, err := files.Read(ctx, source.Request{Need: []snapshot.Kind{source.NodePool}, Archive: saved}); err != nil {
+		return err
+	}
+	if err := saved.Close(); err != nil {
+		return err
+	}
+	input.Notef(app, "saved %s", count(saved.Objects, "object"))
+	return nil
+}
+
+// writeWhole replaces a file only once all of it is written, so that a failure leaves an earlier one as it was.
+func writeWhole(path string, write func(io.Writer) error) error {
+	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("%s is not a plain file; name one, or redirect standard output", path)
+	}
+	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+"-*")
+	if err != nil {
+		return fmt.Errorf("write %s: %w", path, errors.Unwrap(err))
+	}
+	defer os.Remove(file.Name())
+	defer file.Close()
+	if strings.HasSuffix(path, ".gz") {
+		zipped := gzip.NewWriter(file)
+		if err = write(zipped); err == nil {
+			err = zipped.Close()
+		}
+	} else {
+		err = write(file)
+	}
+	if err == nil {
+		err = file.Close()
+	}
+	if err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), path)
+}
