@@ -31,7 +31,7 @@ func (c *budgetCheck) uncapped() []remark {
 	for _, when := range whens {
 		remarks = append(remarks, remark{
 			rule: BudgetUncapped, field: budgetsField,
-			message: fmt.Sprintf("Nothing caps disruption for %s (%s), so Karpenter may take every node at once. Listing budgets removes the default of 10%%.", and(reasons[when]), when),
+			message: fmt.Sprintf("Nothing caps disruption for %s (%s), so Karpenter may take all such nodes at once. Listing budgets removes the default of 10%%.", and(reasons[when]), when),
 			fix:     `Add a budget without a schedule or reasons, such as {nodes: "10%"}. The strictest active budget still wins.`,
 		})
 	}
