@@ -9,6 +9,7 @@ import (
 	"github.com/belay-sh/belay/internal/cli/forecastcmd"
 	"github.com/belay-sh/belay/internal/cli/movecmd"
 	"github.com/belay-sh/belay/internal/cli/operatorcmd"
+	"github.com/belay-sh/belay/internal/cli/plancmd"
 	"github.com/belay-sh/belay/internal/cli/savingscmd"
 	"github.com/belay-sh/belay/internal/cli/versioncmd"
 )
@@ -22,6 +23,7 @@ func New(app *command.App) *cobra.Command {
 	}{
 		{"look", "See what Karpenter and Belay will do (read-only):", []command.Group{
 			forecastcmd.Commands,
+			plancmd.Commands,
 			// WIRE-LOOK
 		}},
 		{"change", "Change a cluster:", []command.Group{

@@ -1,13 +1,13 @@
 package consolidation
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/belay-sh/belay/internal/catalog"
 	"github.com/belay-sh/belay/internal/fit"
 	"github.com/belay-sh/belay/internal/karpenter"
+	"github.com/belay-sh/belay/internal/karpenter/simulate"
 	"github.com/belay-sh/belay/internal/snapshot"
 )
 
@@ -17,6 +17,9 @@ type cluster struct {
 	snap   *snapshot.Snapshot
 	market *catalog.Market
 	state  *fit.State
+	// rival simulates Karpenter on the snapshot. probes is how many more times it may be asked.
+	rival  *simulate.Simulator
+	probes int
 
 	dimensions dimensions
 	pools      []*pool
@@ -87,6 +90,7 @@ func movable(pod *snapshot.Pod) bool { return pod.Occupant() && !pod.Terminating
 func newCluster(snap *snapshot.Snapshot, market *catalog.Market, options Options) *cluster {
 	c := &cluster{
 		Options: options, snap: snap, market: market, state: fit.New(snap),
+		rival: simulate.New(snap, market, simulate.Options{Now: options.Now}), probes: probeBudget / max(1, len(snap.Nodes)),
 		cellOf: map[string]*cell{}, counters: map[counterKey]counter{}, admitted: map[*fit.Placement][]bool{},
 		repelled: map[*fit.Tally]bool{}, shunned: map[*fit.Tally]bool{},
 	}
@@ -155,8 +159,7 @@ func (c *cluster) readHosts() {
 			h.price = standInRate.of(&h.allocatable) + standInRate[cpu]
 		}
 		busy := retiring[node.Name] != "" || node.Move() != ""
-		h.receives = node.InService() && !busy && (c.Avoid == nil || !c.Avoid(node)) &&
-			(h.pool == c.unpooled || !karpenter.Settling(h.pool.NodePool, node, c.Now))
+		h.receives = node.InService() && !busy && (c.Avoid == nil || !c.Avoid(node)) && !simulate.Settles(h.pool.NodePool, node).After(c.Now)
 		switch {
 		case busy:
 			h.blocked = "a Move is using it"
@@ -166,90 +169,19 @@ func (c *cluster) readHosts() {
 		c.hosts[i] = h
 	}
 	inParallel(len(c.hosts), func(i int) {
-		h, node := c.hosts[i], c.snap.Nodes[i]
-		if h.blocked == "" {
-			h.blocked = c.whyBlocked(node, h.pool)
-		}
-		if h.kept = h.blocked; h.kept == "" {
-			h.kept = karpenter.Unconsolidatable(h.pool.NodePool, node, c.Now)
+		if h := c.hosts[i]; h.blocked == "" {
+			h.blocked = c.whyBlocked(c.snap.Nodes[i], h.pool)
 		}
 	})
+	for i, h := range c.hosts {
+		if h.kept = h.blocked; h.kept == "" {
+			h.kept = c.whyGated(c.snap.Nodes[i], h.pool)
+		}
+	}
 }
 
 // standInRate is about what a cloud charges per millicore and per byte.
 var standInRate = rate{cpu: 0.03 / 1000, memory: 0.004 / (1 << 30)}
-
-func (c *cluster) whyBlocked(node *snapshot.Node, p *pool) string {
-	if p != c.unpooled && !p.inScope {
-		return fmt.Sprintf("the pool %s is not being planned", p.Name)
-	}
-	if blockers := karpenter.Blockers(c.snap, node, c.Now); len(blockers) > 0 {
-		return blockers[0].Message
-	}
-	switch {
-	case karpenter.Static(p.NodePool):
-		return karpenter.Unconsolidatable(p.NodePool, node, c.Now)
-	case !node.Ready:
-		return "it is not Ready"
-	}
-	for _, pod := range node.Pods {
-		if why := c.whyFixed(pod); why != "" {
-			return why
-		}
-	}
-	return ""
-}
-
-func (c *cluster) whyFixed(pod *snapshot.Pod) string {
-	switch {
-	case pod.Placeholder():
-		return "it holds room for a Move"
-	case !movable(pod):
-		return ""
-	case pod.Owner.Kind == "":
-		return fmt.Sprintf("Pod %s has no owner to make it again", pod.Key())
-	case !pod.Replaceable():
-		return fmt.Sprintf("Pod %s belongs to a Job, and is left to finish", pod.Key())
-	}
-	// Karpenter lets a Pod that tolerates its taint go down with the node, but a Move evicts it.
-	if !karpenter.Drains(pod) {
-		if blockers := karpenter.PodBlockers(c.snap, pod, c.Now); len(blockers) > 0 {
-			return blockers[0].Message
-		}
-	}
-	if reasons := fit.Immovable(c.snap, pod); len(reasons) > 0 {
-		return fmt.Sprintf("Pod %s %s", pod.Key(), reasons[0])
-	}
-	return ""
-}
-
-// reserveForPending sets room aside for the Pods that are about to need it, as Karpenter's simulation does.
-func (c *cluster) reserveForPending() {
-	// Room only shrinks here, so a Pod need not try the hosts that refused its twin.
-	type twins struct {
-		spec      *snapshot.PodSpec
-		placement *fit.Placement
-	}
-	next := map[twins]int{}
-	for _, pod := range c.snap.Pods {
-		node := c.snap.Node(pod.Node)
-		leaving := node != nil && (node.Deleting() || node.Disrupted()) && pod.Replaceable()
-		if !movable(pod) || pod.Node != "" && !leaving {
-			continue
-		}
-		key := twins{pod.Spec, c.state.Placement(pod)}
-		for ; next[key] < len(c.hosts); next[key]++ {
-			if h := c.hosts[next[key]]; h.receives && pod.Spec.Requests.Within(h.Free()) && c.state.Fits(pod, h.Node) {
-				c.state.Place(&snapshot.Pod{Spec: &snapshot.PodSpec{Requests: pod.Spec.Requests}}, h.Node)
-				if h.blocked == "" {
-					h.blocked = fmt.Sprintf("Pod %s is about to need its room", pod.Key())
-					h.kept = h.blocked
-				}
-				break
-			}
-		}
-	}
-}
 
 // cost returns what Karpenter's nodes cost, as far as that is known.
 func (c *cluster) cost() (total float64) {

@@ -113,6 +113,7 @@ func (m Move) Spec(reason v1alpha1.MoveReason) v1alpha1.MoveSpec {
 	for _, l := range m.Launch {
 		spec.Launch = append(spec.Launch, v1alpha1.Launch{
 			Name: l.Name, NodePool: l.NodePool, InstanceType: l.InstanceType, Zone: l.Zone, CapacityType: l.CapacityType,
+			Alternatives: l.Alternatives,
 		})
 	}
 	for _, p := range m.Pods {

@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/belay-sh/belay/internal/fit"
-	"github.com/belay-sh/belay/internal/karpenter"
+	"github.com/belay-sh/belay/internal/karpenter/simulate"
 	"github.com/belay-sh/belay/internal/snapshot"
 )
 
@@ -139,7 +139,7 @@ func (c *cluster) prepare() {
 	for i, h := range c.hosts {
 		h.id, h.room, h.items, h.marks, h.stuck = i, h.allocatable, nil, nil, ""
 		h.retiredBy, h.guests, h.claimedIn = nil, nil, 0
-		h.disruption = karpenter.DisruptionCost(h.Pods())
+		h.disruption = simulate.DisruptionCost(&snapshot.Node{Pods: h.Pods()})
 		h.pool.cost, h.pool.disruption = h.pool.cost+h.price, h.pool.disruption+h.disruption
 		for _, pod := range h.Pods() {
 			need, whole := c.dimensions.need(pod.Spec.Requests, c.state.Volumes(pod))

@@ -7,7 +7,8 @@ import (
 	"strconv"
 	"strings"
 
-	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	"github.com/belay-sh/belay/internal/karpenter/simulate"
+	"github.com/belay-sh/belay/internal/snapshot"
 )
 
 // karpentersOrder returns the list whose prefixes Karpenter's multi-node search tries: its candidates by falling
@@ -40,51 +41,65 @@ func miss(kind MissKind, format string, args ...any) Miss {
 
 // whyMissed names the first of Karpenter's rules that hides the draft from it.
 func (c *cluster) whyMissed(d *draft, wave int, order []*host) Miss {
-	allSpot := !slices.ContainsFunc(d.retired, func(h *host) bool { return h.capacityType != karpv1.CapacityTypeSpot })
 	switch {
 	case len(d.trips) == 0:
-		return miss(NotMissed, "Karpenter removes an empty node by itself, once its budget allows")
+		return miss(NotMissed, "it removes an empty node by itself, once its budget allows")
 	case len(d.launches) > 1:
-		return miss(SeveralLaunches, "it takes %d new nodes, and Karpenter launches one at most", len(d.launches))
+		return miss(SeveralLaunches, "it launches one node at most, and this takes %d", len(d.launches))
 	case wave > 1 && slices.ContainsFunc(d.hosts(), func(h *host) bool { return h.changed }):
-		return miss(LaterWave, "it becomes possible only after earlier Moves of this plan")
-	case len(d.launches) == 1 && allSpot && d.launches[0].CapacityType == karpv1.CapacityTypeSpot:
-		return miss(SpotToSpot, "Karpenter replaces spot with spot only behind a feature gate, and a single node only given 15 cheaper types")
+		return miss(LaterWave, "this becomes possible only after earlier Moves of the plan")
 	}
-	if len(d.launches) == 1 {
-		if first := c.firstChoice(d); first != d.launches[0].shape.pool {
-			return miss(OtherPoolFirst, "Karpenter would launch in the pool %s, and tries no other when that is not cheaper", first.Name)
-		}
+	outcome, probed := c.probe(d)
+	if probed && !outcome.Acts() && outcome.Verdict != simulate.NeedsPrices {
+		return refused(d, outcome)
 	}
 	if len(d.retired) > 1 {
 		if m, ok := missedPrefix(d, order); ok {
 			return m
 		}
 	}
-	if len(d.retired) == 1 && len(d.hosts())-1+len(d.launches) == 1 {
-		return miss(NotMissed, "Karpenter should find this by itself, when its search next gets to the node")
+	if probed && len(outcome.Launches) == 1 && outcome.Acts() && outcome.Launches[0].Option.Price > d.launchedCost+pricePrecision {
+		return miss(GreedyPacking, "its greedy packing would save less, by launching a %s", outcome.Launches[0].Option.InstanceType)
 	}
-	return miss(GreedyPacking, "Karpenter packs Pods in one greedy pass that ignores price, and may not find this arrangement")
+	return miss(NotMissed, "it may find this by itself, when its search next gets to these nodes")
 }
 
-// firstChoice returns the pool that Karpenter would launch the draft's new node in.
-func (c *cluster) firstChoice(d *draft) *pool {
-	first := d.launches[0].shape.pool
-	it := d.trips[slices.IndexFunc(d.trips, func(t trip) bool { return t.to == nil })].item
-	for _, s := range c.shapes {
-		ahead := cmp.Or(cmp.Compare(s.pool.weight, first.weight), cmp.Compare(s.pool.Name, first.Name)) > 0
-		if ahead && c.admits(it.placements[0])[s.id] && slices.ContainsFunc(s.best, func(o *offer) bool { return it.need.within(&o.room) }) {
-			first = s.pool
-		}
+// probeBudget bounds the number of simulations times the number of nodes that each has to look at.
+const probeBudget = 20_000
+
+// probe asks what Karpenter would make of the draft's nodes, if it did try them together.
+func (c *cluster) probe(d *draft) (outcome simulate.Outcome, ok bool) {
+	if c.probes == 0 {
+		return outcome, false
 	}
-	return first
+	c.probes--
+	var nodes []*snapshot.Node
+	for _, h := range d.retired {
+		nodes = append(nodes, c.snap.Node(h.Name()))
+	}
+	return c.rival.Probe(nodes...), true
+}
+
+func refused(d *draft, outcome simulate.Outcome) Miss {
+	switch outcome.Verdict {
+	case simulate.SpotToSpotOff, simulate.TooFewSpotTypes:
+		return miss(SpotToSpot, "it replaces spot with spot only behind a feature gate, and a single node only given %d cheaper types", simulate.MinSpotTypes)
+	case simulate.SeveralLaunches:
+		return miss(GreedyPacking, "its greedy packing of these Pods needs %d new nodes, and it launches one at most", len(outcome.Launches))
+	case simulate.PodsDoNotFit:
+		return miss(GreedyPacking, "its greedy packing finds no place for some of these Pods")
+	}
+	if len(outcome.Launches) == 1 && len(d.launches) == 1 && outcome.Launches[0].Pool != d.launches[0].Pool {
+		return miss(OtherPoolFirst, "it would launch in the pool %s, and tries no other when that is not cheaper", outcome.Launches[0].Pool)
+	}
+	return miss(GreedyPacking, "its greedy packing of these Pods ignores price, and ends with a node that does not save enough")
 }
 
 func missedPrefix(d *draft, order []*host) (Miss, bool) {
 	last := slices.MinFunc(d.retired, func(a, b *host) int { return cmp.Compare(a.rank(), b.rank()) })
 	// Karpenter breaks ties at random, so only a node that ranks strictly higher is surely in the way.
 	if i := slices.IndexFunc(order, func(h *host) bool { return !slices.Contains(d.retired, h) }); i >= 0 && order[i].rank() > last.rank() {
-		return miss(NotAPrefix, "Karpenter tries only the first nodes of one sorted list, where %s comes before %s", order[i].Name(), last.Name()), true
+		return miss(NotAPrefix, "it tries only the first nodes of one sorted list, where %s comes before %s", order[i].Name(), last.Name()), true
 	}
 	sizes := probedSizes(len(order))
 	if len(sizes) > 0 && !slices.Contains(sizes, len(d.retired)) {
@@ -92,11 +107,11 @@ func missedPrefix(d *draft, order []*host) (Miss, bool) {
 		for _, size := range sizes {
 			words = append(words, strconv.Itoa(size))
 		}
-		return miss(SizeNotProbed, "Karpenter's binary search tries to merge %s nodes, gives up when that fails, and never tries %d",
+		return miss(SizeNotProbed, "its binary search tries to merge %s nodes, and if that fails it never tries %d",
 			strings.Join(words, ", then "), len(d.retired)), true
 	}
 	if len(order) > len(d.retired) {
-		return miss(NotAPrefix, "Karpenter tries only the first nodes of one sorted list, and finds these only if ties happen to put them first"), true
+		return miss(NotAPrefix, "it tries only the first nodes of one sorted list, and finds these only if ties happen to put them first"), true
 	}
 	return Miss{}, false
 }

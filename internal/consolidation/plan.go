@@ -82,7 +82,7 @@ type Move struct {
 	// Pools are those of the retired nodes, sorted.
 	Pools []string `json:"pools"`
 	// RetiredCost leaves out the nodes whose price is not known.
-	RetiredCost  float64 `json:"retiredCost"`
+	RetiredCost  float64 `json:"retiredCost,omitzero"`
 	LaunchedCost float64 `json:"launchedCost"`
 	// Wave is 1 for a Move that needs no other to run first. A Move of a later wave builds on the waves before it,
 	// and may name their launches as nodes.
@@ -147,6 +147,7 @@ const (
 
 // Miss says why Karpenter does not make a Move.
 type Miss struct {
-	Kind    MissKind `json:"kind"`
-	Message string   `json:"message"`
+	Kind MissKind `json:"kind"`
+	// Message is a clause in which "it" is Karpenter.
+	Message string `json:"message"`
 }

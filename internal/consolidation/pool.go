@@ -5,11 +5,11 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/belay-sh/belay/internal/karpenter"
+	"github.com/belay-sh/belay/internal/karpenter/simulate"
 	"github.com/belay-sh/belay/internal/snapshot"
 )
 
@@ -93,15 +93,6 @@ func (c *cluster) poolOf(node *snapshot.Node) *pool {
 	return c.unpooled
 }
 
-// launches reports whether a plan may add nodes to the pool.
-func (p *pool) launches() bool {
-	if !p.inScope || karpenter.Static(p.NodePool) || p.DeletionTimestamp != nil {
-		return false
-	}
-	ready := karpenter.Condition(p.Status.Conditions, "Ready")
-	return ready == nil || ready.Status == metav1.ConditionTrue
-}
-
 // amounts picks out the resources that the pool limits.
 func (p *pool) amounts(r snapshot.Resources) []int64 {
 	if len(p.limits) == 0 {
@@ -172,7 +163,7 @@ func balancedEnough(retired []*host, saving float64) bool {
 				price, disruption = price+other.price, disruption+other.disruption
 			}
 		}
-		if saving*price/total/p.cost*float64(karpv1.BalancedK) < disruption/p.disruption {
+		if saving*price/total/p.cost < simulate.MinScore*disruption/p.disruption {
 			return false
 		}
 	}

@@ -6,10 +6,7 @@ import (
 	"math"
 	"slices"
 
-	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
-
 	"github.com/belay-sh/belay/internal/fit"
-	"github.com/belay-sh/belay/internal/karpenter"
 	"github.com/belay-sh/belay/internal/snapshot"
 )
 
@@ -159,7 +156,7 @@ func (c *cluster) carryOut(drafts []*draft, wave int) (moves []Move) {
 	slices.SortStableFunc(drafts, func(a, b *draft) int {
 		return cmp.Or(cmp.Compare(perPod(b), perPod(a)), cmp.Compare(a.pods(), b.pods()))
 	})
-	rival := c.karpentersOrder()
+	order := c.karpentersOrder()
 	for _, d := range drafts {
 		if !d.withinBudgets() || !withinLimits(d.launches) {
 			continue
@@ -170,7 +167,7 @@ func (c *cluster) carryOut(drafts []*draft, wave int) (moves []Move) {
 			r.refused.home.strikes++
 			continue
 		}
-		moves = append(moves, r.move(wave, c.whyMissed(d, wave, rival)))
+		moves = append(moves, r.move(wave, c.whyMissed(d, wave, order)))
 		r.finish()
 	}
 	c.hosts = slices.DeleteFunc(c.hosts, func(h *host) bool { return h.gone })
@@ -180,13 +177,4 @@ func (c *cluster) carryOut(drafts []*draft, wave int) (moves []Move) {
 		}
 	}
 	return moves
-}
-
-// settle applies the pool's rules to a node that has just gained Pods.
-func (h *host) settle() {
-	after, enabled := karpenter.ConsolidateAfter(h.pool.NodePool)
-	h.receives = h.receives && after == 0
-	if whenEmpty := h.pool.Spec.Disruption.ConsolidationPolicy == karpv1.ConsolidationPolicyWhenEmpty; after > 0 || !enabled || whenEmpty {
-		h.kept = cmp.Or(h.kept, "it has just gained Pods")
-	}
 }

@@ -32,7 +32,7 @@ func (c *cluster) returns(ctx context.Context, d *dice) (moves []Move) {
 	for _, d := range drafts {
 		r := c.rehearse(d)
 		if r.refused == nil {
-			why := miss(DearerPool, "Karpenter replaces a node only with a cheaper one, so it never goes back to the pool %s", d.launches[0].Pool)
+			why := miss(DearerPool, "it replaces a node only with a cheaper one, so it never goes back to the pool %s", d.launches[0].Pool)
 			if d.saving() > 0 {
 				why = c.whyMissed(d, 1, nil)
 			}

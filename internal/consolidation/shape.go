@@ -11,6 +11,7 @@ import (
 	"github.com/belay-sh/belay/internal/catalog"
 	"github.com/belay-sh/belay/internal/fit"
 	"github.com/belay-sh/belay/internal/karpenter"
+	"github.com/belay-sh/belay/internal/karpenter/simulate"
 )
 
 const (
@@ -78,8 +79,8 @@ func (c *cluster) appendLabels(key []byte, lookup func(string) (string, bool)) [
 func (c *cluster) readShapes() {
 	options := make([][]*catalog.Option, len(c.pools))
 	inParallel(len(c.pools), func(i int) {
-		if c.pools[i].launches() {
-			options[i] = c.market.Options(c.pools[i].Name)
+		if p := c.pools[i]; p.inScope && simulate.Launches(p.NodePool) {
+			options[i] = c.market.Options(p.Name)
 		}
 	})
 	for i, p := range c.pools {
