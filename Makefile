@@ -12,7 +12,10 @@ export TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/belay-tools
 export PATH := $(TOOLS)/bin:$(PATH)
 
 MODULES := . hack/tools sandbox
-CONTROLLER_GEN := $(TOOLS)/controller-gen-$(shell awk '$$1 == "sigs.k8s.io/controller-tools" { print $$2 }' hack/tools/go.mod)
+required = $(shell awk '$$1 == "$(2)" { print $$2; exit }' $(1)/go.mod)
+CONTROLLER_GEN := $(TOOLS)/controller-gen-$(call required,hack/tools,sigs.k8s.io/controller-tools)
+# Without this the API server calls itself v0.0.0, and Helm refuses to install charts in it.
+SANDBOX_LDFLAGS := -X k8s.io/component-base/version.gitVersion=$(call required,sandbox,k8s.io/kubernetes)
 GENERATED := api charts/belay/crds charts/belay/values.schema.json docs/reference
 # `make lint` runs go vet, which would otherwise analyse all of Kubernetes before the first test.
 GO_TEST := go test -vet=off
@@ -24,6 +27,8 @@ E2E ?= ./...
 RUN ?=
 # Passed to demo, sandbox, bench and soak.
 ARGS ?=
+# Real prices for the planner's benchmarks. Without them, it makes instance types up.
+CATALOG ?=
 # For dist. Without VERSION, git describes the commit.
 VERSION ?=
 IMAGE ?= belay
@@ -41,7 +46,7 @@ build: ## Build bin/belay.
 .PHONY: build-sandbox
 build-sandbox: build
 	@hack/need helm
-	@hack/build bin/belay-sandbox sandbox ./cmd/belay-sandbox
+	@hack/build bin/belay-sandbox sandbox -ldflags '$(SANDBOX_LDFLAGS)' ./cmd/belay-sandbox
 
 .PHONY: demo
 demo: build-sandbox ## Rotate a fleet in a local cluster, beside what plain expiry does to it.
@@ -70,6 +75,7 @@ bench: build-sandbox ## Run the benchmarks of docs/benchmarks.
 	@hack/need redis-server
 	$(GO_TEST) -run '^$$' -bench . -p 1 -timeout 0 ./...
 	bin/belay-sandbox bench $(ARGS)
+	go -C sandbox run ./planbench $(if $(CATALOG),-catalog '$(abspath $(CATALOG))')
 
 .PHONY: soak
 soak: build-sandbox ## Rotate nodes for a long time while the leader is killed at random.
