@@ -92,6 +92,11 @@ func Ready(pod *corev1.Pod) bool {
 	})
 }
 
+// Unschedulable reports whether the scheduler has found no node for the Pod.
+func Unschedulable(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Reason == corev1.PodReasonUnschedulable })
+}
+
 // owns reports whether a Node's or a NodeClaim's name comes from one of the scenario's pools, even if it is gone.
 func (s *Scenario) owns(name string) bool {
 	name = strings.TrimPrefix(name, nodePrefix)

@@ -1,6 +1,7 @@
 package kit
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -52,6 +53,7 @@ type Watcher struct {
 	wanted  map[string]int
 	since   time.Time
 	measure Measure
+	err     error
 }
 
 // Watch starts measuring. Call it once the scenario has settled.
@@ -99,6 +101,7 @@ func (w *Watcher) Measure() Measure {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.advance()
+	s.Must(w.err)
 	measure := w.measure
 	measure.Breaches = slices.Clone(measure.Breaches)
 	return measure
@@ -151,7 +154,7 @@ func (w *Watcher) observePod(pod *corev1.Pod, gone bool) {
 	}
 	before := w.pods[pod.Name]
 	keep(w.pods, pod, gone)
-	if !w.refused[pod.UID] && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Reason == corev1.PodReasonUnschedulable }) {
+	if !w.refused[pod.UID] && Unschedulable(pod) {
 		w.refused[pod.UID] = true
 		w.measure.Unschedulable++
 	}
@@ -195,22 +198,12 @@ func (w *Watcher) advance() {
 		w.measure.MostMissing = max(w.measure.MostMissing, missing)
 	}
 	for _, service := range w.services {
-		if !w.served(service) {
+		up, err := served(service, w.pods)
+		w.err = cmp.Or(w.err, err)
+		if !up {
 			w.measure.Outage += elapsed
 		}
 	}
-}
-
-// served applies the EndpointSlice controller's rule for a ready endpoint. The slices themselves cannot be read here:
-// the API server refuses loopback addresses in them, and the sandbox's Pods have no others.
-func (w *Watcher) served(service *corev1.Service) bool {
-	selector := labels.SelectorFromSet(service.Spec.Selector)
-	for _, pod := range w.pods {
-		if Ready(pod) && pod.Status.PodIP != "" && selector.Matches(labels.Set(pod.Labels)) {
-			return true
-		}
-	}
-	return false
 }
 
 func (w *Watcher) readyReplicas() map[string]int {

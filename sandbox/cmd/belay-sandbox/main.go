@@ -4,19 +4,24 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/signal"
 	"syscall"
 
+	"github.com/belay-sh/belay/internal/cli/term"
 	"github.com/belay-sh/belay/sandbox/cluster"
+	"github.com/belay-sh/belay/sandbox/internal/bench"
 	"github.com/belay-sh/belay/sandbox/internal/server"
 )
 
 const usage = `Usage:
-  belay-sandbox up       run a cluster until interrupted, and print its kubeconfig
-  belay-sandbox catalog  print the instance types and their prices
+  belay-sandbox demo                     rotate a fleet, beside what plain expiry does to it
+  belay-sandbox up [-operator=false]     run a cluster until interrupted, and print its kubeconfig
+  belay-sandbox bench [rotation|memory]  run one benchmark, or both
+  belay-sandbox catalog                  print the instance types and their prices
 `
 
 func main() {
@@ -36,10 +41,17 @@ func run(args []string) error {
 		os.Args = args
 		return serve(context.Background())
 	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
 	switch args[0] {
+	case "demo":
+		return bench.Demo(ctx, term.New(os.Stdout))
+	case "bench":
+		return benchmark(ctx, args[1:])
+	case "help", "-h", "--help":
+		_, err := fmt.Print(usage)
+		return err
 	case "up":
-		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-		defer stop()
 		return up(ctx, args[1:])
 	case "catalog":
 		_, err := os.Stdout.Write(cluster.DefaultCatalog().JSON())
@@ -47,6 +59,22 @@ func run(args []string) error {
 	default:
 		return fmt.Errorf("unknown command %q\n%s", args[0], usage)
 	}
+}
+
+func benchmark(ctx context.Context, names []string) error {
+	benchmarks := map[string]func(context.Context, *term.Printer) error{"rotation": bench.Rotation, "memory": bench.Memory}
+	if len(names) == 0 {
+		names = []string{"rotation", "memory"}
+	}
+	var errs []error
+	for _, name := range names {
+		run, known := benchmarks[name]
+		if !known {
+			return fmt.Errorf("unknown benchmark %q\n%s", name, usage)
+		}
+		errs = append(errs, run(ctx, term.New(os.Stdout)))
+	}
+	return errors.Join(errs...)
 }
 
 // exitWithParent ends a server when the pipe that its parent holds is closed, however the parent ended.

@@ -77,7 +77,7 @@ func TestPodsThatNeverBecomeReadyHaltThePool(t *testing.T) {
 
 	assertCause(s, move, v1alpha1.CauseSuccessorsNotReady)
 	s.Eventually("the pool's halt raises its alert", func() bool {
-		return s.Env.Metrics(t).Sum("belay_rotation_halted", "nodepool", pool.Name) == 1
+		return s.Env.Metrics(t).Sum("noderotation_halted", "nodepool", pool.Name) == 1
 	})
 	s.Consistently("no other Move starts", aWhile, func() bool { return len(s.Moves()) == 1 })
 	assertSmooth(s, watcher, 1, 1)
