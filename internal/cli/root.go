@@ -6,7 +6,9 @@ import (
 
 	"github.com/belay-sh/belay/internal/cli/command"
 	"github.com/belay-sh/belay/internal/cli/configcmd"
+	"github.com/belay-sh/belay/internal/cli/explaincmd"
 	"github.com/belay-sh/belay/internal/cli/forecastcmd"
+	"github.com/belay-sh/belay/internal/cli/inspectcmd"
 	"github.com/belay-sh/belay/internal/cli/movecmd"
 	"github.com/belay-sh/belay/internal/cli/operatorcmd"
 	"github.com/belay-sh/belay/internal/cli/plancmd"
@@ -24,6 +26,8 @@ func New(app *command.App) *cobra.Command {
 		{"look", "See what Karpenter and Belay will do (read-only):", []command.Group{
 			forecastcmd.Commands,
 			plancmd.Commands,
+			inspectcmd.Commands,
+			explaincmd.Commands,
 			// WIRE-LOOK
 		}},
 		{"change", "Change a cluster:", []command.Group{

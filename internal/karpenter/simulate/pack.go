@@ -65,11 +65,16 @@ func (p *packing) pack() {
 		}
 	}
 	for _, pod := range p.stranded {
-		p.refuse(pod, nil)
+		var wishes []preference
+		if !p.market.HasPrices() {
+			wishes = p.preferences(pod)
+		}
+		p.refuse(pod, wishes)
 	}
 }
 
 // schedule takes the Pod's preferences as requirements, and drops one only when even a new node cannot meet them.
+// Without a catalog that is never known.
 func (p *packing) schedule(pod *snapshot.Pod) bool {
 	for wishes := p.preferences(pod); ; wishes = wishes[1:] {
 		if p.toExisting(pod, wishes) {
@@ -79,7 +84,7 @@ func (p *packing) schedule(pod *snapshot.Pod) bool {
 			p.refuse(pod, wishes)
 			return true
 		}
-		if len(wishes) == 0 {
+		if len(wishes) == 0 || !p.market.HasPrices() {
 			return false
 		}
 	}
