@@ -109,6 +109,9 @@ func (p printer) pool(pool explain.Pool) error {
 		rows = append(rows, append(row, tones[n.Verdict].Of(string(n.Verdict)), term.Normal.Of(why)))
 	}
 	p.Table([]string{"NODE", "TYPE", "$/H", "PODS", "EXPIRES (UTC)", "ROTATES (UTC)", "VERDICT", "WHY"}, rows)
+	if slices.ContainsFunc(pool.Nodes, func(n explain.Node) bool { return n.Verdict == explain.Goes }) {
+		p.Linef("%s", term.Faint.Of("Each node is judged on the cluster as it is. Once one has gone, there is less room for the others' Pods."))
+	}
 	for _, cause := range pool.Causes {
 		p.Linef("")
 		p.Linef("%s %s", term.Strong.Of(string(cause.Kind)),

@@ -16,11 +16,19 @@ import (
 // provider offers the catalog. A search launches nothing, so it needs no more of the interface.
 type provider struct {
 	cloudprovider.CloudProvider
-	types []*cloudprovider.InstanceType
+	// types holds only what each pool allows, which spares Karpenter from filtering the rest in every simulation.
+	types map[string][]*cloudprovider.InstanceType
 }
 
-func newProvider(catalog fleet.Catalog) *provider {
-	p := &provider{}
+func newProvider(pools []*karpv1.NodePool, catalog fleet.Catalog) *provider {
+	p := &provider{types: map[string][]*cloudprovider.InstanceType{}}
+	for _, pool := range pools {
+		p.types[pool.Name] = instanceTypes(catalog.AllowedBy(pool))
+	}
+	return p
+}
+
+func instanceTypes(catalog fleet.Catalog) (types []*cloudprovider.InstanceType) {
 	for _, t := range catalog {
 		reserved := fleet.Size{MilliCPU: t.Capacity.MilliCPU - t.Allocatable.MilliCPU, MiB: t.Capacity.MiB - t.Allocatable.MiB}
 		instanceType := &cloudprovider.InstanceType{
@@ -36,13 +44,13 @@ func newProvider(catalog fleet.Catalog) *provider {
 				}),
 			})
 		}
-		p.types = append(p.types, instanceType)
+		types = append(types, instanceType)
 	}
-	return p
+	return types
 }
 
-func (p *provider) GetInstanceTypes(context.Context, *karpv1.NodePool) ([]*cloudprovider.InstanceType, error) {
-	return p.types, nil
+func (p *provider) GetInstanceTypes(_ context.Context, pool *karpv1.NodePool) ([]*cloudprovider.InstanceType, error) {
+	return p.types[pool.Name], nil
 }
 
 func (p *provider) GetSupportedNodeClasses() []status.Object {

@@ -61,10 +61,7 @@ type search struct {
 // Consolidate searches until Karpenter finds nothing more, or for the time limit. Karpenter breaks ties at random,
 // so two runs may differ.
 func Consolidate(ctx context.Context, cluster *fleet.Cluster, catalog fleet.Catalog, limit time.Duration) (Result, error) {
-	ctx = options.ToContext(log.IntoContext(ctx, logr.Discard()), &options.Options{
-		BatchMaxDuration: 10 * time.Second, PreferencePolicy: options.PreferencePolicyRespect, MinValuesPolicy: options.MinValuesPolicyStrict,
-		IgnoreDRARequests: true, FeatureGates: options.DefaultFeatureGates(),
-	})
+	ctx = withDefaults(ctx)
 	s := newSearch(cluster, catalog)
 	if err := s.add(ctx, cluster.Objects()...); err != nil {
 		return Result{}, err
@@ -89,8 +86,15 @@ func Consolidate(ctx context.Context, cluster *fleet.Cluster, catalog fleet.Cata
 	return s.Result, err
 }
 
+func withDefaults(ctx context.Context) context.Context {
+	return options.ToContext(log.IntoContext(ctx, logr.Discard()), &options.Options{
+		BatchMaxDuration: 10 * time.Second, PreferencePolicy: options.PreferencePolicyRespect, MinValuesPolicy: options.MinValuesPolicyStrict,
+		IgnoreDRARequests: true, FeatureGates: options.DefaultFeatureGates(),
+	})
+}
+
 func newSearch(cluster *fleet.Cluster, catalog fleet.Catalog) *search {
-	s := &search{start: cluster, catalog: catalog, provider: newProvider(catalog)}
+	s := &search{start: cluster, catalog: catalog, provider: newProvider(cluster.Pools, catalog)}
 	s.store = &store{indexes: map[index]map[client.ObjectKey]client.Object{}}
 	s.state = state.NewCluster(clock.RealClock{}, s.store, s.provider)
 	s.provisioner = provisioning.NewProvisioner(s.store, silence{}, s.provider, s.state, clock.RealClock{},
