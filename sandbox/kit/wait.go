@@ -7,7 +7,11 @@ import (
 	"github.com/belay-sh/belay/sandbox/cluster"
 )
 
-const pollInterval = 400 * time.Millisecond
+// rest pauses between two checks, and for longer after a slow one: the checks of many scenarios would otherwise take
+// the CPU from the cluster that they wait for.
+func rest(checkBegan time.Time) {
+	time.Sleep(min(4*time.Second, 400*time.Millisecond+20*time.Since(checkBegan)))
+}
 
 // Await waits until the check returns no error. It fails the test with the last one if that takes too long, and at
 // once if a server or an operator has crashed.
@@ -15,6 +19,7 @@ func (e *Env) Await(t T, what string, check func() error) {
 	t.Helper()
 	deadline := time.Now().Add(cluster.Patience)
 	for {
+		began := time.Now()
 		err := check()
 		if err == nil {
 			return
@@ -23,7 +28,7 @@ func (e *Env) Await(t T, what string, check func() error) {
 		if time.Now().After(deadline) {
 			t.Fatalf("waited %s until %s: %v", cluster.Patience, what, err)
 		}
-		time.Sleep(pollInterval)
+		rest(began)
 	}
 }
 
@@ -53,12 +58,14 @@ func (s *Scenario) Eventually(what string, condition func() bool) {
 // Consistently fails the test if the condition stops holding within the period.
 func (s *Scenario) Consistently(what string, period time.Duration, condition func() bool) {
 	s.T.Helper()
-	for end := time.Now().Add(period); ; time.Sleep(pollInterval) {
+	for end := time.Now().Add(period); ; {
+		began := time.Now()
 		if !condition() {
 			s.T.Fatalf("it is no longer true that %s", what)
 		}
 		if time.Now().After(end) {
 			return
 		}
+		rest(began)
 	}
 }
