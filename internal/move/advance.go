@@ -47,9 +47,6 @@ func (s *stepper) overtaken() bool {
 			s.fail(v1alpha1.CauseNodeGone, fmt.Sprintf("node %s expired or was deleted before the Move had emptied it", name))
 		case s.Snap.Pool(node.Pool()) == nil:
 			s.fail(v1alpha1.CauseNodeGone, fmt.Sprintf("the pool of node %s was deleted", name))
-		case node.Disrupted() && s.expiring(node):
-			// The taint can be seen before the delete that caused it.
-			s.fail(v1alpha1.CauseNodeGone, fmt.Sprintf("node %s expired before the Move had emptied it", name))
 		case node.Disrupted():
 			s.fail(v1alpha1.CauseKarpenterDisrupting, fmt.Sprintf("Karpenter has begun to disrupt node %s itself", name))
 		default:
@@ -58,11 +55,6 @@ func (s *stepper) overtaken() bool {
 		return true
 	}
 	return false
-}
-
-func (s *stepper) expiring(node *snapshot.Node) bool {
-	expiry, expires := karpenter.Expiry(node.Claim)
-	return expires && !s.Now.Before(expiry)
 }
 
 func (s *stepper) placeholderRefused() bool {
@@ -104,6 +96,7 @@ func (s *stepper) secureNodes() bool {
 	if secured {
 		return true
 	}
+	s.standStill()
 	s.status.Message = "cordoning " + strings.Join(s.move.Spec.Retire, ", ")
 	for _, entry := range s.entries() {
 		s.judgeProbe(entry)
@@ -112,6 +105,17 @@ func (s *stepper) secureNodes() bool {
 		s.fail(v1alpha1.CauseReadyTimeout, "timed out: "+s.status.Message)
 	}
 	return false
+}
+
+// standStill keeps the room that the Move has while it puts back a cordon that someone has lifted.
+func (s *stepper) standStill() {
+	for name := range s.placeholders {
+		s.wanted[name] = true
+	}
+	fence := fenceLabel(s.move)
+	for _, node := range s.Snap.Nodes {
+		s.mark(node.Name, nodeMarks{locked: node.Move() == s.move.Name, fenced: node.Labels.Has(fence)})
+	}
 }
 
 func (s *stepper) probes(node *snapshot.Node) Sequence {

@@ -75,19 +75,11 @@ func (p *placer) request(d *draft) (v1alpha1.LaunchStatus, []Notice, []Obstacle)
 		}
 		return launch, nil, nil
 	}
-	required := equalTo(p.shared(d.source, p.match().RequiredKeys()))
+	require(&launch, equalTo(p.shared(d.source, p.match().RequiredKeys()))...)
 	for _, pod := range d.pods {
-		required = append(required, p.demands(pod, d.labels)...)
+		require(&launch, p.demands(pod, d.labels)...)
 	}
-	required = append(required, p.tooFewAttachments(d)...)
-	for _, requirement := range required {
-		// Karpenter turns a Pod away for naming its other labels, and every node that it launches ends up with them.
-		reserved := strings.HasPrefix(requirement.Key, "karpenter.sh/") && requirement.Key != karpv1.CapacityTypeLabelKey
-		same := func(other corev1.NodeSelectorRequirement) bool { return other.String() == requirement.String() }
-		if !reserved && !slices.ContainsFunc(launch.Required, same) {
-			launch.Required = append(launch.Required, requirement)
-		}
-	}
+	require(&launch, p.tooFewAttachments(d)...)
 	launch.Preferred = equalTo(p.shared(d.source, p.match().Preferred))
 	notices := clamp(launch.Requests, d)
 	if err := karpenter.Requirements(d.pool).Intersects(scheduling.NewNodeSelectorRequirements(launch.DeepCopy().Required...)); err != nil {
@@ -97,12 +89,23 @@ func (p *placer) request(d *draft) (v1alpha1.LaunchStatus, []Notice, []Obstacle)
 	return launch, notices, nil
 }
 
+// require adds to what a launch demands of its node's labels. Karpenter turns a Pod away for naming the hostname or
+// most of its own labels, and those are either the same on every new node or checked by the fit.
+func require(launch *v1alpha1.LaunchStatus, requirements ...corev1.NodeSelectorRequirement) {
+	for _, requirement := range requirements {
+		refused := requirement.Key == corev1.LabelHostname ||
+			strings.HasPrefix(requirement.Key, "karpenter.sh/") && requirement.Key != karpv1.CapacityTypeLabelKey
+		same := func(other corev1.NodeSelectorRequirement) bool { return other.String() == requirement.String() }
+		if !refused && !slices.ContainsFunc(launch.Required, same) {
+			launch.Required = append(launch.Required, requirement)
+		}
+	}
+}
+
 func equalTo(set map[string]string) []corev1.NodeSelectorRequirement {
 	var requirements []corev1.NodeSelectorRequirement
 	for _, key := range slices.Sorted(maps.Keys(set)) {
-		if set[key] != "" || !karpv1.WellKnownLabels.Has(key) {
-			requirements = append(requirements, corev1.NodeSelectorRequirement{Key: key, Operator: corev1.NodeSelectorOpIn, Values: []string{set[key]}})
-		}
+		requirements = append(requirements, corev1.NodeSelectorRequirement{Key: key, Operator: corev1.NodeSelectorOpIn, Values: []string{set[key]}})
 	}
 	return requirements
 }
@@ -115,20 +118,24 @@ func (p *placer) demands(pod *snapshot.Pod, nodeLabels map[string]string) []core
 		pinned = map[string]string{}
 	}
 	for _, key := range topologyKeys(pod.Spec) {
-		if value, ok := nodeLabels[key]; ok && key != corev1.LabelHostname {
+		if value, ok := nodeLabels[key]; ok {
 			pinned[key] = value
 		}
 	}
-	demands := equalTo(pinned)
-	if affinity := pod.Spec.Affinity; affinity != nil && affinity.NodeAffinity != nil {
-		demands = append(demands, matchingTerm(affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution, nodeLabels)...)
-	}
+	demands := append(equalTo(pinned), matchingTerm(requiredNodeAffinity(pod.Spec), nodeLabels)...)
 	for _, claim := range pod.Claims {
 		if volume := p.snap.Volume(pod.Namespace, claim); volume != nil {
 			demands = append(demands, matchingTerm(volume.NodeAffinity, nodeLabels)...)
 		}
 	}
-	return slices.DeleteFunc(demands, func(r corev1.NodeSelectorRequirement) bool { return r.Key == corev1.LabelHostname })
+	return demands
+}
+
+func requiredNodeAffinity(spec *snapshot.PodSpec) *corev1.NodeSelector {
+	if spec.Affinity == nil || spec.Affinity.NodeAffinity == nil {
+		return nil
+	}
+	return spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
 }
 
 func topologyKeys(spec *snapshot.PodSpec) []string {

@@ -21,21 +21,6 @@ func newLaunch(name, pool string, pods []*snapshot.Pod) v1alpha1.LaunchStatus {
 	return v1alpha1.LaunchStatus{Name: name, NodePool: pool, Requests: containerRequests(sum), Slots: int32(len(pods))}
 }
 
-func plannedLaunch(planned v1alpha1.Launch, pods []*snapshot.Pod) v1alpha1.LaunchStatus {
-	launch := newLaunch(planned.Name, planned.NodePool, pods)
-	launch.Required = equalTo(map[string]string{
-		corev1.LabelInstanceTypeStable: planned.InstanceType,
-		corev1.LabelTopologyZone:       planned.Zone,
-		karpv1.CapacityTypeLabelKey:    planned.CapacityType,
-	})
-	for i := range launch.Required {
-		if requirement := &launch.Required[i]; requirement.Key == corev1.LabelInstanceTypeStable {
-			requirement.Values = append(requirement.Values, planned.Alternatives...)
-		}
-	}
-	return launch
-}
-
 // launchTags returns the fence labels that a NodeClaim was launched under. Karpenter copies a Pod's requirements
 // into the claim, which is the only link between a placeholder and a claim that has no node yet.
 func launchTags(claim *karpv1.NodeClaim) []string {

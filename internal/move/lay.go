@@ -1,14 +1,11 @@
 package move
 
 import (
-	"fmt"
-	"maps"
 	"slices"
 	"time"
 
 	"github.com/belay-sh/belay/api/v1alpha1"
 	"github.com/belay-sh/belay/internal/fit"
-	"github.com/belay-sh/belay/internal/karpenter"
 	"github.com/belay-sh/belay/internal/snapshot"
 )
 
@@ -32,18 +29,16 @@ func Lay(snap *snapshot.Snapshot, spec v1alpha1.MoveSpec, now time.Time) (Layout
 	}
 	obstacles = append(obstacles, staticObstacles(snap, spec)...)
 	moving, others, blocked := sortPods(snap, spec, now)
-	obstacles = append(obstacles, blocked...)
 
 	var layout Layout
+	var unplaced []Obstacle
 	if spec.Reason.Planned() || len(spec.Pods) > 0 {
-		layout, blocked = layPlan(snap, spec, moving, busy)
+		layout, unplaced = layPlan(snap, spec, moving, busy)
 	} else if len(moving) > 0 {
-		layout, blocked = newPlacer(snap, spec, fit.New(snap), busy).lay(moving)
-	} else {
-		blocked = nil
+		layout, unplaced = newPlacer(snap, spec, fit.New(snap), busy).lay(moving)
 	}
 	layout.Pods = append(layout.Pods, others...)
-	return layout, append(obstacles, blocked...)
+	return layout, slices.Concat(obstacles, blocked, unplaced)
 }
 
 // sortPods splits the Pods on the old nodes into those that need room and the others.
@@ -76,46 +71,4 @@ func sortPods(snap *snapshot.Snapshot, spec v1alpha1.MoveSpec, now time.Time) (m
 		obstacles = nil
 	}
 	return moving, others, obstacles
-}
-
-// layPlan takes the layout from the spec, and checks that it is still about the Pods and nodes that are there.
-// Whether the Pods fit is settled later, on the real nodes.
-func layPlan(snap *snapshot.Snapshot, spec v1alpha1.MoveSpec, moving []*snapshot.Pod, busy map[string]string) (Layout, []Obstacle) {
-	var layout Layout
-	var obstacles []Obstacle
-	stale := func(format string, args ...any) {
-		obstacles = append(obstacles, Obstacle{Kind: PlanStale, Message: fmt.Sprintf(format, args...)})
-	}
-	unplanned := map[string]*snapshot.Pod{}
-	for _, pod := range moving {
-		unplanned[pod.Key()] = pod
-	}
-	groups := map[string][]*snapshot.Pod{}
-	for _, placement := range spec.Pods {
-		if pod := unplanned[placement.Pod]; pod != nil {
-			delete(unplanned, placement.Pod)
-			entry := newEntry(snap, pod)
-			entry.To = placement.To
-			layout.Pods, groups[entry.To] = append(layout.Pods, entry), append(groups[entry.To], pod)
-		}
-	}
-	for _, key := range slices.Sorted(maps.Keys(unplanned)) {
-		stale("Pod %s is on a node to retire, but not in the plan", key)
-	}
-	for _, planned := range spec.Launch {
-		pods := groups[planned.Name]
-		delete(groups, planned.Name)
-		if pool := snap.Pool(planned.NodePool); pool == nil || karpenter.Static(pool) {
-			stale("the pool %s is gone or static, and cannot launch %s", planned.NodePool, planned.Name)
-		} else if len(pods) > 0 {
-			layout.Launches = append(layout.Launches, plannedLaunch(planned, pods))
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(groups)) {
-		if node := snap.Node(name); node == nil || !node.InService() || slices.Contains(spec.Retire, name) {
-			stale("node %s is to take Pods, but is not in service", name)
-		}
-		obstacles = append(obstacles, nodeBusy(name, busy)...)
-	}
-	return layout, append(obstacles, overLimits(snap, layout.Launches)...)
 }

@@ -139,6 +139,14 @@ func TestLay(t *testing.T) {
 		"a pool that has dropped the node's zone": {func(w *world, _ *v1alpha1.MoveSpec) {
 			edit(w, w.pool, func(p *karpv1.NodePool) { p.Spec.Template.Labels = map[string]string{corev1.LabelTopologyZone: "b"} })
 		}, []string{"CannotLaunch passing=false"}},
+		"a planned launch keeps the Pods' selectors, and allows for Karpenter's estimate": {func(w *world, spec *v1alpha1.MoveSpec) {
+			w.limitVolumes("old", "big", 5)
+			edit(w, w.claims["old"], func(c *karpv1.NodeClaim) { c.Status.Allocatable = cpu(nodeCPU - 100) })
+			w.editPod("web-1", func(p *corev1.Pod) { p.Spec.NodeSelector = map[string]string{"example.com/disk": "ssd"} })
+			spec.Reason = v1alpha1.ReasonConsolidation
+			spec.Launch = []v1alpha1.Launch{{Name: "new", NodePool: poolName, InstanceType: "big", Alternatives: []string{"bigger"}}}
+			spec.Pods = []v1alpha1.Placement{{Pod: "apps/web-0", To: "new"}, {Pod: "apps/web-1", To: "new"}, {Pod: "apps/web-2", To: "new"}}
+		}, allTo("new", "pool cpu=2900m slots=3 instance-type In [big bigger] disk In [ssd]")},
 		"a plan that misses a Pod is stale": {func(_ *world, spec *v1alpha1.MoveSpec) {
 			spec.Reason, spec.Launch = v1alpha1.ReasonConsolidation, []v1alpha1.Launch{{Name: "new", NodePool: poolName}}
 			spec.Pods = []v1alpha1.Placement{{Pod: "apps/web-0", To: "new"}}
