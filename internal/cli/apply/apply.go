@@ -36,19 +36,29 @@ func Run(ctx context.Context, app *command.App, specs []v1alpha1.MoveSpec, optio
 	if len(specs) == 0 {
 		return nil
 	}
+	config, err := app.RESTConfig()
+	if err != nil {
+		return err
+	}
 	cluster, err := app.Client()
 	if err != nil {
 		return err
 	}
-	return run(ctx, app, cluster, specs, options)
+	return run(ctx, app, target{cluster, config.Host}, specs, options)
 }
 
-func run(ctx context.Context, app *command.App, cluster client.Client, specs []v1alpha1.MoveSpec, options Options) error {
+// target is a cluster, and the address by which the user can tell that it is the right one.
+type target struct {
+	client.Client
+	address string
+}
+
+func run(ctx context.Context, app *command.App, cluster target, specs []v1alpha1.MoveSpec, options Options) error {
 	// A dry run finds a missing CRD or permission before anybody is asked.
 	if err := cluster.Create(ctx, newMove(specs[0]), client.DryRunAll); err != nil {
 		return fmt.Errorf("cannot create Moves: %w", command.Installed(err))
 	}
-	if !options.Yes && !confirmed(ctx, app, question(specs, options)) {
+	if !options.Yes && !confirmed(ctx, app, question(specs, options), cluster.address) {
 		return command.Exit(command.ExitFindings, errors.New("not confirmed, so nothing was changed; --yes confirms in advance"))
 	}
 	out := term.New(app.Err)
@@ -76,12 +86,8 @@ func question(specs []v1alpha1.MoveSpec, options Options) string {
 }
 
 // confirmed gives up on the answer if the user interrupts.
-func confirmed(ctx context.Context, app *command.App, question string) bool {
-	where := "the cluster"
-	if config, err := app.RESTConfig(); err == nil {
-		where = config.Host
-	}
-	term.New(app.Err).Linef("%s Apply it to %s? [y/N]", question, term.Strong.Of(where))
+func confirmed(ctx context.Context, app *command.App, question, address string) bool {
+	term.New(app.Err).Linef("%s Apply it to %s? [y/N]", question, term.Strong.Of(address))
 	answers := make(chan string, 1)
 	go func() {
 		// Input that ends without a line end is still an answer, and no input is a no.

@@ -139,7 +139,7 @@ func TestPlanApply(t *testing.T) {
 	s := shared(t, "apply")
 	s.oversized("c")
 	nodes, watcher := s.NodeNames(), s.Watch()
-	args := []string{"plan", "--catalog", s.Env.CatalogFile, "--nodepool", s.Name, "--apply"}
+	args := []string{"plan", s.Name, "--catalog", s.Env.CatalogFile, "--apply"}
 	if result := s.Env.CLI(t, args...); result.ExitCode != 1 || !strings.Contains(result.Stderr, "not confirmed") || len(s.Moves()) > 0 {
 		t.Errorf("without a confirmation: %s", result)
 	}
