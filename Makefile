@@ -79,7 +79,8 @@ bench: build-sandbox ## Run the benchmarks of docs/benchmarks.
 
 .PHONY: soak
 soak: build-sandbox ## Rotate nodes for a long time while the leader is killed at random.
-	bin/belay-sandbox soak $(ARGS)
+	@hack/need redis-server
+	cd sandbox && $(GO_TEST) -tags soak -count=1 -p 1 -timeout 0 -v -run Soak ./... $(ARGS)
 
 .PHONY: lint
 lint: ## Run golangci-lint and go vet on every module, tests and build tags included.
