@@ -91,7 +91,7 @@ func bootConfig(id string, sinks int) config {
 		service: booted("get-config:context=service", ";", "="), network: booted("get-config:context=network", ";", "="),
 		namespaces: map[string]*namespace{},
 	}
-	c.service.put("node-id", strings.ToLower(id))
+	c.service.put("node-id", id)
 	for _, name := range []string{"test", "disk"} {
 		c.namespaces[name] = &namespace{booted("get-config:context=namespace;id="+name, ";", "="), map[string]settings{}, "2"}
 	}
