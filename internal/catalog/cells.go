@@ -26,15 +26,35 @@ var errPrice = errors.New("write a price per hour, such as 0.096, or leave it ou
 
 func validPrice(price float64) bool { return price >= 0 && price <= maxPrice }
 
+// notation is the decimal marks that a file's prices show beyond doubt. It settles whether 1,125 is a little over one
+// or, as it would be in yen, over a thousand.
+type notation struct{ comma, point bool }
+
+var thousandsOrDecimals = regexp.MustCompile(`^[1-9][0-9]{0,2}[.,][0-9]{3}$`)
+
+func withoutCurrency(text string) string {
+	return strings.TrimFunc(text, func(r rune) bool {
+		return unicode.Is(unicode.Sc, r) || unicode.IsSpace(r) || strings.ContainsRune("usdUSD", r)
+	})
+}
+
+func (n *notation) learn(price string) {
+	if price = withoutCurrency(price); !thousandsOrDecimals.MatchString(price) {
+		comma, point := strings.LastIndex(price, ","), strings.LastIndex(price, ".")
+		n.comma, n.point = n.comma || comma > point, n.point || point > comma
+	}
+}
+
 // parsePrice returns zero for a price that is marked as unknown.
-func parsePrice(text string) (float64, error) {
-	text = strings.ToLower(text)
-	if slices.Contains([]string{"n/a", "#n/a", "na", "-", "–", "null", "none", "unknown", "unavailable"}, text) {
+func (n notation) parsePrice(text string) (float64, error) {
+	if slices.Contains([]string{"n/a", "#n/a", "na", "-", "–", "null", "none", "unknown", "unavailable"}, strings.ToLower(text)) {
 		return 0, nil
 	}
-	text = strings.TrimFunc(text, func(r rune) bool {
-		return unicode.Is(unicode.Sc, r) || unicode.IsSpace(r) || strings.ContainsRune("usd", r)
-	})
+	text = withoutCurrency(text)
+	hasComma := strings.Contains(text, ",")
+	if thousandsOrDecimals.MatchString(text) && (hasComma && !n.comma || !hasComma && n.comma && !n.point) {
+		return 0, errors.New("the mark could separate thousands or decimals; write prices without thousands separators, and with one decimal mark")
+	}
 	price, err := strconv.ParseFloat(plainNumber(text), 64)
 	if err != nil || !validPrice(price) {
 		return 0, errPrice

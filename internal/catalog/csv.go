@@ -49,60 +49,98 @@ var columnAliases = map[column]column{
 	"on_demand": columnOnDemand, "spot": columnSpot,
 }
 
+// mostTitleLines is how far down the headings may stand.
+const mostTitleLines = 50
+
 func parseCSV(text []byte) (*Catalog, error) {
-	reader := csv.NewReader(bytes.NewReader(text))
-	reader.Comma, reader.Comment, reader.FieldsPerRecord = delimiterOf(text), '#', -1
-	reader.TrimLeadingSpace = reader.Comma != '\t'
-	var columns map[column]int
-	var width int
+	rows, err := rowsOf(text)
+	if err != nil {
+		return nil, err
+	}
+	var notation notation
+	for _, r := range rows {
+		notation.learn(r.text(columnOnDemand))
+		notation.learn(r.text(columnSpot))
+	}
 	types := map[string]*InstanceType{}
-	for {
+	for _, r := range rows {
+		if err := r.addTo(types, notation); err != nil {
+			return nil, fmt.Errorf("line %d: %w", r.line, err)
+		}
+	}
+	return catalogOf(types), nil
+}
+
+func rowsOf(text []byte) ([]*row, error) {
+	above, table, delimiter, found := findHeadings(text)
+	if !found {
+		return nil, fmt.Errorf("there is no %s column; a catalog is a CSV file with headings, KWOK's instance types as JSON, or Karpenter's /metrics", columnType)
+	}
+	// Empty lines stand in for the title, so that line numbers stay right.
+	reader := readerOf(io.MultiReader(strings.NewReader(strings.Repeat("\n", above)), bytes.NewReader(table)), delimiter)
+	var rows []*row
+	var columns map[column]int
+	for width := 0; ; {
 		cells, err := reader.Read()
-		switch {
-		case errors.Is(err, io.EOF):
-			return catalogOf(types), nil
-		case err != nil:
+		if errors.Is(err, io.EOF) {
+			return rows, nil
+		}
+		if err != nil {
 			return nil, fmt.Errorf("it is not valid CSV: %w", err)
-		case blank(cells) || columns == nil && strings.HasPrefix(cells[0], "sep="):
-			continue
+		}
+		r := &row{columns: columns, cells: cells}
+		switch r.line, _ = reader.FieldPos(0); {
 		case columns == nil:
 			columns, err = columnsOf(cells)
 			width = len(cells)
-		case len(cells) > width && !blank(cells[width:]):
-			err = fmt.Errorf("it has %d cells under %d headings; put quotes around a cell that holds %q", len(cells), width, reader.Comma)
-		case len(cells) <= columns[columnMemory] || len(cells) < width && len(cells) <= columns[columnOnDemand]:
+		case r.decoration():
+		case len(cells) > width && strings.TrimSpace(strings.Join(cells[width:], "")) != "":
+			err = fmt.Errorf("it has %d cells under %d headings; put quotes around a cell that holds %q", len(cells), width, delimiter)
+		case len(cells) <= max(columns[columnMemory], columns[columnOnDemand]):
 			err = fmt.Errorf("it has only %d cells under %d headings; is the file cut short?", len(cells), width)
 		default:
-			err = (&row{columns: columns, cells: cells}).addTo(types)
+			rows = append(rows, r)
 		}
 		if err != nil {
-			line, _ := reader.FieldPos(0)
-			return nil, fmt.Errorf("line %d: %w", line, err)
+			return nil, fmt.Errorf("line %d: %w", r.line, err)
 		}
 	}
 }
 
-func blank(cells []string) bool { return strings.TrimSpace(strings.Join(cells, "")) == "" }
+func readerOf(text io.Reader, delimiter rune) *csv.Reader {
+	reader := csv.NewReader(text)
+	reader.Comma, reader.Comment, reader.FieldsPerRecord, reader.TrimLeadingSpace = delimiter, '#', -1, delimiter != '\t'
+	return reader
+}
 
-// delimiterOf returns the separator that the headings use most.
-func delimiterOf(text []byte) rune {
+// findHeadings skips the lines above the one that has an instance_type cell, and tells the separator by that line.
+func findHeadings(text []byte) (above int, table []byte, delimiter rune, found bool) {
+	table = text
 	for line := range bytes.Lines(text) {
-		if bytes.HasPrefix(line, []byte("#")) || !bytes.ContainsAny(line, ",;\t|") {
-			continue
+		for _, delimiter := range ",;\t|" {
+			cells, _ := readerOf(bytes.NewReader(line), delimiter).Read()
+			if slices.ContainsFunc(cells, func(heading string) bool { return columnOf(heading) == columnType }) {
+				return above, table, delimiter, true
+			}
 		}
-		return slices.MaxFunc([]rune(",;\t|"), func(a, b rune) int {
-			return cmp.Compare(bytes.Count(line, []byte{byte(a)}), bytes.Count(line, []byte{byte(b)}))
-		})
+		if above, table = above+1, table[len(line):]; above > mostTitleLines {
+			break
+		}
 	}
-	return ','
+	return 0, nil, 0, false
+}
+
+func columnOf(heading string) column {
+	words := strings.FieldsFunc(strings.ToLower(heading), func(r rune) bool { return unicode.IsSpace(r) || r == '-' || r == '_' })
+	name := column(strings.Join(words, "_"))
+	return cmp.Or(columnAliases[name], name)
 }
 
 func columnsOf(headings []string) (map[column]int, error) {
 	columns := map[column]int{}
 	for i, heading := range headings {
-		words := strings.FieldsFunc(strings.ToLower(heading), func(r rune) bool { return unicode.IsSpace(r) || r == '-' || r == '_' })
-		name := column(strings.Join(words, "_"))
-		if name = cmp.Or(columnAliases[name], name); !slices.Contains(knownColumns, name) {
+		name := columnOf(heading)
+		if !slices.Contains(knownColumns, name) {
 			continue
 		}
 		if _, twice := columns[name]; twice {
@@ -111,9 +149,6 @@ func columnsOf(headings []string) (map[column]int, error) {
 		columns[name] = i
 	}
 	has := func(name column) bool { _, ok := columns[name]; return ok }
-	if !has(columnType) {
-		return nil, fmt.Errorf("there is no %s column; a catalog is a CSV file with headings, KWOK's instance types as JSON, or Karpenter's /metrics", columnType)
-	}
 	for _, name := range []column{columnCPU, columnMemory} {
 		if !has(name) {
 			return nil, fmt.Errorf("there is no %s column; add one", name)
@@ -129,6 +164,7 @@ func columnsOf(headings []string) (map[column]int, error) {
 type row struct {
 	columns map[column]int
 	cells   []string
+	line    int
 	err     error
 }
 
@@ -137,6 +173,13 @@ func (r *row) text(name column) string {
 		return strings.TrimSpace(r.cells[i])
 	}
 	return ""
+}
+
+// decoration reports whether the row is empty, names units or holds totals.
+func (r *row) decoration() bool {
+	name := strings.ToLower(r.text(columnType))
+	return name == "total" || name == "totals" || name == "sum" ||
+		name == "" && !strings.ContainsAny(r.text(columnCPU)+r.text(columnMemory), "0123456789")
 }
 
 func cell[T comparable](r *row, name column, parse func(string) (T, error)) (value T) {
@@ -151,7 +194,7 @@ func cell[T comparable](r *row, name column, parse func(string) (T, error)) (val
 	return value
 }
 
-func (r *row) addTo(types map[string]*InstanceType) error {
+func (r *row) addTo(types map[string]*InstanceType, notation notation) error {
 	t, err := r.instanceType()
 	if err != nil {
 		return err
@@ -168,7 +211,7 @@ func (r *row) addTo(types map[string]*InstanceType) error {
 	if len(zones) == 0 {
 		zones = []string{""}
 	}
-	onDemand, spot := cell(r, columnOnDemand, parsePrice), cell(r, columnSpot, parsePrice)
+	onDemand, spot := cell(r, columnOnDemand, notation.parsePrice), cell(r, columnSpot, notation.parsePrice)
 	for _, zone := range zones {
 		r.err = cmp.Or(r.err,
 			t.offer(Offering{Zone: zone, CapacityType: karpv1.CapacityTypeOnDemand, Price: onDemand}),
