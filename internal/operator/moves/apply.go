@@ -34,7 +34,7 @@ var errOvertaken = errors.New("the cluster has changed")
 // applier runs effects against the API server.
 type applier struct {
 	client client.Client
-	// core sends evictions. The other client would sleep through a PDB's Retry-After, and hold up every Move.
+	// core sends evictions. The other client would sleep through a PDB's Retry-After, with a gap open.
 	core rest.Interface
 }
 

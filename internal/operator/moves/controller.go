@@ -40,8 +40,24 @@ type Controller struct {
 	placeholders move.PlaceholderOptions
 	applier      applier
 	metrics      *Metrics
-	refusals     map[types.UID][]move.Refusal
+	runs         map[types.UID]*run
 	lastChores   time.Time
+}
+
+// run is the effects of a Move's latest step. They run apart from the loop, so that one slow webhook does not hold
+// up every Move, and the Move takes no further step until they are done.
+type run struct {
+	done     chan struct{}
+	refusals []move.Refusal
+}
+
+func (r *run) busy() bool {
+	select {
+	case <-r.done:
+		return false
+	default:
+		return true
+	}
 }
 
 // New returns a controller. Its Tick is to be run in a loop.
@@ -52,7 +68,7 @@ func New(env control.Env, config *rest.Config, placeholders move.PlaceholderOpti
 	}
 	return &Controller{
 		env: env, placeholders: placeholders, metrics: metrics,
-		applier: applier{client: env.Client, core: core.RESTClient()}, refusals: map[types.UID][]move.Refusal{},
+		applier: applier{client: env.Client, core: core.RESTClient()}, runs: map[types.UID]*run{},
 	}, nil
 }
 
@@ -63,14 +79,18 @@ func (c *Controller) Tick(ctx context.Context, snap *snapshot.Snapshot, now time
 	open := map[types.UID]bool{}
 	for _, m := range inTurn(snap.Moves) {
 		if m.Status.Phase != v1alpha1.MoveProposed {
-			sleep = heartbeat
+			sleep = min(sleep, heartbeat)
 		}
 		open[m.UID] = true
+		if last := c.runs[m.UID]; last != nil && last.busy() {
+			sleep = Pace
+			continue
+		}
 		if err := c.step(ctx, m.Name); err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
 			failures = append(failures, fmt.Errorf("move %s: %w", m.Name, err))
 		}
 	}
-	maps.DeleteFunc(c.refusals, func(uid types.UID, _ []move.Refusal) bool { return !open[uid] })
+	maps.DeleteFunc(c.runs, func(uid types.UID, _ *run) bool { return !open[uid] })
 	c.metrics.observe(c.env.Store.Snapshot())
 	if now.Sub(c.lastChores) >= chorePause {
 		c.lastChores = now
@@ -105,7 +125,10 @@ func (c *Controller) step(ctx context.Context, name string) error {
 	if stored == nil {
 		return nil
 	}
-	seen := move.Observation{Snap: snap, Now: time.Now(), Refusals: c.refusals[stored.UID], Limits: c.env.Limits, Placeholders: c.placeholders}
+	seen := move.Observation{Snap: snap, Now: time.Now(), Limits: c.env.Limits, Placeholders: c.placeholders}
+	if last := c.runs[stored.UID]; last != nil {
+		seen.Refusals = last.refusals
+	}
 	out := move.Step(stored, seen)
 	if err := move.Check(stored, seen, out); err != nil {
 		return fmt.Errorf("the step would break an invariant, and was not taken: %w", err)
@@ -118,14 +141,30 @@ func (c *Controller) step(ctx context.Context, name string) error {
 	if saved.Status.Phase.Finished() {
 		return c.editFinalizer(ctx, saved, controllerutil.RemoveFinalizer)
 	}
-	if len(out.Effects) > 0 && saved.ResourceVersion == stored.ResourceVersion {
+	delete(c.runs, stored.UID)
+	if len(out.Effects) > 0 {
+		next := &run{done: make(chan struct{})}
+		c.runs[stored.UID] = next
+		go func() {
+			defer close(next.done)
+			var err error
+			if next.refusals, err = c.act(ctx, stored, saved, out.Effects); client.IgnoreNotFound(err) != nil && ctx.Err() == nil {
+				logr.FromContextOrDiscard(ctx).Error(err, "Some effects failed; the next step tries again", "move", name)
+			}
+		}()
+	}
+	return nil
+}
+
+func (c *Controller) act(ctx context.Context, stored, saved *v1alpha1.Move, effects []move.Sequence) ([]move.Refusal, error) {
+	if saved.ResourceVersion == stored.ResourceVersion {
 		// Nothing was written, so nothing has shown yet that another leader has not taken the Move further.
-		if err := c.env.Client.Get(ctx, client.ObjectKeyFromObject(saved), saved); err != nil || saved.ResourceVersion != stored.ResourceVersion {
-			return err
+		var live v1alpha1.Move
+		if err := c.env.Client.Get(ctx, client.ObjectKeyFromObject(stored), &live); err != nil || live.ResourceVersion != stored.ResourceVersion {
+			return nil, err
 		}
 	}
-	c.refusals[stored.UID], err = c.applier.run(ctx, out.Effects)
-	return err
+	return c.applier.run(ctx, effects)
 }
 
 // save writes the journal under an optimistic lock, so a step made from a stale Move goes no further.
