@@ -111,7 +111,7 @@ func (s *stepper) isNew(node *snapshot.Node, anchor *snapshot.Pod) bool {
 }
 
 func (s *stepper) answered(node string) bool {
-	return slices.ContainsFunc(s.status.Launches, func(l v1alpha1.LaunchStatus) bool { return l.Node == node })
+	return node != "" && slices.ContainsFunc(s.status.Launches, func(l v1alpha1.LaunchStatus) bool { return l.Node == node })
 }
 
 func (s *stepper) reject(node string) {
@@ -161,8 +161,15 @@ func couldHold(node *snapshot.Node, launch *v1alpha1.LaunchStatus) bool {
 	return snapshot.ResourcesOf(launch.Requests).Within(free)
 }
 
-// shortage returns the cloud's latest word that it has no capacity for a launch's pool, or "".
+// shortage returns the cloud's latest word that it has no capacity for a launch's pool, or "". That word may be
+// about another claim, or be overtaken by one that has launched, so it counts only while no node is on its way.
 func (s *stepper) shortage(launch *v1alpha1.LaunchStatus) string {
+	if slices.ContainsFunc(s.Snap.Claims, func(claim *karpv1.NodeClaim) bool {
+		coming := claim.Status.ProviderID != "" && claim.DeletionTimestamp == nil && !s.answered(claim.Status.NodeName)
+		return coming && claim.Labels[karpv1.NodePoolLabelKey] == launch.NodePool && launchedBy(s.move, claim)
+	}) {
+		return ""
+	}
 	return s.latestWarning(func(event *snapshot.Event) bool {
 		suffix, own := strings.CutPrefix(event.Name, launch.NodePool+"-")
 		return event.Reason == "InsufficientCapacityError" && own && !strings.Contains(suffix, "-")

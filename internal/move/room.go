@@ -17,6 +17,8 @@ import (
 const (
 	// bindPatience is how long the scheduler may disagree with the fit check before it is taken to be right.
 	bindPatience = 45 * time.Second
+	// shortagePatience is short because a plan pins the offering: Karpenter has no other to fall back on.
+	shortagePatience = 30 * time.Second
 	// spareLaunches bounds what a Move spends on room that keeps being taken from it.
 	spareLaunches = 3
 	// mostArrivals bounds the chase after Pods that tolerate the cordon.
@@ -47,6 +49,9 @@ func (s *stepper) keepRoom() bool {
 		s.status.RoomWantedAt = s.stamp()
 	}
 	limit := s.move.Spec.Surge.ReadyLimit()
+	if cause == v1alpha1.CauseNoCapacity && s.move.Spec.Reason.Planned() {
+		limit = min(limit, shortagePatience)
+	}
 	if s.outlasted(s.status.RoomWantedAt, limit) {
 		message := fmt.Sprintf("no room was ready within %s: %s", limit, s.status.Message)
 		s.out.Notices = append(s.out.Notices, Notice{Claim: s.Snap.Claim(s.status.Nodes[0].NodeClaim), Warning: true, Reason: SurgeUnschedulable, Message: message})
@@ -268,7 +273,9 @@ func (s *stepper) holdRoom() (v1alpha1.MoveCause, string) {
 		case old == nil:
 			s.wanted[s.roomName(entry)] = true
 		case launch != nil:
-			cause, missing = s.launchTrouble(launch)
+			if cause != v1alpha1.CauseNoCapacity {
+				cause, missing = s.launchTrouble(launch)
+			}
 		case !locked:
 			unplaced[entry.To], missing = true, cmp.Or(missing, "looking for room for Pod "+entry.Pod)
 		default:
