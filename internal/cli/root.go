@@ -12,6 +12,7 @@ import (
 	"github.com/belay-sh/belay/internal/cli/movecmd"
 	"github.com/belay-sh/belay/internal/cli/operatorcmd"
 	"github.com/belay-sh/belay/internal/cli/plancmd"
+	"github.com/belay-sh/belay/internal/cli/reportcmd"
 	"github.com/belay-sh/belay/internal/cli/savingscmd"
 	"github.com/belay-sh/belay/internal/cli/versioncmd"
 )
@@ -28,6 +29,7 @@ func New(app *command.App) *cobra.Command {
 			plancmd.Commands,
 			inspectcmd.Commands,
 			explaincmd.Commands,
+			reportcmd.Commands,
 			// WIRE-LOOK
 		}},
 		{"change", "Change a cluster:", []command.Group{

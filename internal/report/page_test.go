@@ -1,0 +1,114 @@
+package report
+
+import (
+	"bytes"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/belay-sh/belay/internal/window"
+)
+
+func TestBarsFollowThePlan(t *testing.T) {
+	t.Parallel()
+	in := inputOf(t, exampleCluster, "", examplePrices(t))
+	if len(in.Plan.Moves) == 0 {
+		t.Fatal("the example has nothing to save")
+	}
+	before, after := machines(in)
+	// Whatever the plan, the same workloads run before and after, and only DaemonSet Pods come and go with nodes.
+	workload := func(machines []machine) (cost float64, pods int64) {
+		for _, m := range machines {
+			if !m.requested.Within(m.allocatable) {
+				t.Errorf("%s holds %+v in %+v", m.name, m.requested, m.allocatable)
+			}
+			const daemonSets = 2
+			cost, pods = cost+m.price, pods+m.requested.Pods-daemonSets
+		}
+		return cost, pods
+	}
+	costBefore, podsBefore := workload(before)
+	costAfter, podsAfter := workload(after)
+	if math.Abs(costBefore-in.Plan.CostBefore) > 1e-6 || math.Abs(costAfter-in.Plan.CostAfter) > 1e-6 || podsBefore != podsAfter {
+		t.Errorf("the bars cost %v and then %v, with %d and then %d Pods; the plan says %v and %v", costBefore, costAfter, podsBefore, podsAfter, in.Plan.CostBefore, in.Plan.CostAfter)
+	}
+
+	var staying, explained []string
+	for _, m := range before {
+		if m.fate != retired {
+			staying = append(staying, m.name)
+		}
+	}
+	for _, group := range staysOf(in) {
+		for _, node := range group.Nodes {
+			explained = append(explained, node.Name)
+		}
+	}
+	slices.Sort(explained)
+	if diff := cmp.Diff(staying, explained); diff != "" {
+		t.Errorf("nodes that stay, and nodes that are explained:\n%s", diff)
+	}
+}
+
+func TestWeek(t *testing.T) {
+	t.Parallel()
+	pools := weekOf(inputOf(t, exampleCluster, "", nil)).Pools
+	api, data := pools[0], pools[1]
+	if len(api.Lanes) != 2 || api.Lanes[0].Reasons != "Empty, Underutilized" || api.Lanes[0].Spans[0].Label != "7" {
+		t.Errorf("half of 14 nodes may go, and drift has a lane of its own; got %+v", api.Lanes)
+	}
+	// One node from 08:00 to 18:00 on weekdays, and no cap otherwise.
+	spans := data.Lanes[0].Spans
+	if got := spans[1]; len(spans) != 11 || spans[0].Class != "uncapped" || got.Label != "1" || got.Left.String() != "4.76%" || got.Width.String() != "5.95%" {
+		t.Errorf("the week of data is %+v", spans)
+	}
+}
+
+func TestTimeline(t *testing.T) {
+	t.Parallel()
+	timeline := timelineOf(inputOf(t, exampleCluster, "", nil))
+	if timeline.expiring != 6 {
+		t.Errorf("%d nodes expire, want the 6 that have no policy", timeline.expiring)
+	}
+	for _, pool := range timeline.Pools {
+		for _, node := range pool.Nodes {
+			last := node.Marks[len(node.Marks)-1]
+			inWindow := slices.ContainsFunc(pool.Windows, func(w span) bool { return w.Left <= last.Left && last.Left < w.Left+w.Width })
+			if pool.Name == "data" && last.Class != "expires" || pool.Name != "data" && (last.Class != "rotates" || !inWindow || last.Left >= node.Marks[0].Left) {
+				t.Errorf("%s has the marks %+v", node.Name, node.Marks)
+			}
+		}
+	}
+}
+
+func TestTicksStayAtMidnightWhenTheClocksChange(t *testing.T) {
+	t.Parallel()
+	berlin, err := time.LoadLocation("Europe/Berlin")
+	check(t, err)
+	start := time.Date(2030, 3, 30, 0, 0, 0, 0, berlin)
+	ticks := axis{window.Interval{Start: start, End: start.Add(100 * time.Hour)}}.Ticks()
+	want := []tick{{0, "Sat 30 Mar"}, {24, "Sun 31 Mar"}, {47, "Mon 1 Apr"}, {71, "Tue 2 Apr"}}
+	if diff := cmp.Diff(want, ticks, cmp.Transformer("css", percent.String)); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestAnUnknownPriceIsNotZero(t *testing.T) {
+	t.Parallel()
+	page := html(t, inputOf(t, "-", madeUpCluster(12, ""), nil))
+	if bytes.Contains(page, []byte("$")) || !bytes.Contains(page, []byte("not known</td>")) {
+		t.Errorf("without a catalog, the page has to show deletes and no money:\n%s", page[bytes.Index(page, []byte("<body>")):])
+	}
+}
+
+func TestAnEmptyClusterGivesAPage(t *testing.T) {
+	t.Parallel()
+	page := string(html(t, inputOf(t, "-", madeUpCluster(0, ""), nil)))
+	if !strings.Contains(page, "No node stays.") || strings.Contains(page, "NaN") || strings.Contains(page, "ZgotmplZ") {
+		t.Error(page)
+	}
+}
