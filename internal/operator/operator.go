@@ -119,5 +119,6 @@ func addControllers(mgr manager.Manager, env control.Env, options Options) error
 
 // Collectors returns a fresh set of all of Belay's own metrics, for the reference to describe.
 func Collectors() []prometheus.Collector {
-	return slices.Concat(moves.NewMetrics().Collectors(), []prometheus.Collector{newStandbyGauge(), rotations.NewMetrics(), consolidations.NewCollector()})
+	return slices.Concat(moves.NewMetrics().Collectors(), liveconfigs.Collectors(),
+		[]prometheus.Collector{newStandbyGauge(), rotations.NewMetrics(), consolidations.NewCollector()})
 }

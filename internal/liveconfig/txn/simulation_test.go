@@ -38,7 +38,6 @@ type simulation struct {
 	servers []*server
 	// faultRate is the chance of each kind of fault at each opportunity.
 	faultRate float64
-	saved     []byte
 	seen      map[string]int
 }
 
@@ -187,11 +186,11 @@ func (s *simulation) perform(r Record, act Action, crashes bool) []Result {
 	return results
 }
 
-func (s *simulation) save(r Record) { s.saved, _ = json.Marshal(r) }
-
-func (s *simulation) load() (Record, error) {
+// reload returns a record as the next runner finds it in the journal.
+func reload(saved Record) (Record, error) {
 	var r Record
-	if err := json.Unmarshal(s.saved, &r); err != nil {
+	stored, _ := json.Marshal(saved)
+	if err := json.Unmarshal(stored, &r); err != nil {
 		return r, err
 	}
 	return r, r.Check()
@@ -200,7 +199,7 @@ func (s *simulation) load() (Record, error) {
 // run is the shell, with crashes and cancellations. It returns when the machine has nothing more to do.
 func (s *simulation) run(r Record, act Action) (Record, error) {
 	for range 10_000 {
-		if s.save(r); !r.Phase.Open() || r.Phase == Degraded && len(act.Visits) == 0 && act.Wait == 0 {
+		if !r.Phase.Open() || r.Phase == Degraded && len(act.Visits) == 0 && act.Wait == 0 {
 			return r, nil
 		}
 		crashes := s.happens("crash") || s.happens("crash")
@@ -210,7 +209,7 @@ func (s *simulation) run(r Record, act Action) (Record, error) {
 		}
 		if crashes {
 			s.pass(time.Duration(s.random.IntN(80)) * time.Second)
-			stored, err := s.load()
+			stored, err := reload(r)
 			if err != nil {
 				return r, err
 			}

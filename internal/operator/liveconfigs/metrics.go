@@ -14,6 +14,12 @@ type metrics struct {
 	transactions               *prometheus.CounterVec
 }
 
+// Collectors returns a fresh set of the controller's metrics, for the reference.
+func Collectors() []prometheus.Collector {
+	m := newMetrics(nil)
+	return []prometheus.Collector{m.degraded, m.drifted, m.pending, m.transactions}
+}
+
 func newMetrics(registry prometheus.Registerer) *metrics {
 	factory, object := promauto.With(registry), []string{"namespace", "name"}
 	return &metrics{

@@ -27,7 +27,9 @@ func (n *Node) answer(command string) string {
 	case "get-config":
 		return n.getConfig(params)
 	case "set-config":
-		defer n.cluster.reform()
+		if strings.Contains(rest, "heartbeat.") || strings.Contains(rest, "cluster-name") {
+			defer n.cluster.reformAfter(n.cluster.sizes())
+		}
 		return n.setConfig(params)
 	case "log-set":
 		return n.setLog(params)

@@ -34,7 +34,6 @@ type Cluster struct {
 	mu sync.Mutex
 	// generation rises each time the cluster forms, and gives its key.
 	generation int
-	membership string
 	// stuck is set by a recluster with unequal replication factors. Only a restart clears it.
 	stuck bool
 }
@@ -91,6 +90,7 @@ func (n *Node) locked(change func()) {
 func (n *Node) Stop() {
 	n.locked(func() {
 		n.stopped, n.joined = true, false
+		n.cluster.generation++
 		for conn := range n.conns {
 			_ = conn.Close()
 		}
@@ -187,14 +187,18 @@ func (n *Node) members() []*Node {
 	return slices.DeleteFunc(slices.Clone(n.cluster.Nodes), func(peer *Node) bool { return !n.hears(peer) })
 }
 
-// reform gives the cluster a new key if its members have changed.
-func (c *Cluster) reform() {
-	membership := ""
+// sizes returns the cluster's size as each node sees it.
+func (c *Cluster) sizes() []int {
+	var sizes []int
 	for _, n := range c.Nodes {
-		membership += strconv.Itoa(len(n.members())) + ","
+		sizes = append(sizes, len(n.members()))
 	}
-	if membership != c.membership {
-		c.membership = membership
+	return sizes
+}
+
+// reformAfter gives the cluster a new key if it no longer has these sizes.
+func (c *Cluster) reformAfter(sizes []int) {
+	if !slices.Equal(sizes, c.sizes()) {
 		c.generation++
 	}
 }
@@ -216,7 +220,6 @@ func (n *Node) clusterStable(params params) string {
 	if !n.joined || n.cluster.stuck || slices.ContainsFunc(members, func(peer *Node) bool { return !peer.hears(n) }) {
 		return "ERROR:7:unstable cluster"
 	}
-	n.cluster.reform()
 	return fmt.Sprintf("%X", 0x15A1A916F778+n.cluster.generation<<16+slices.Index(n.cluster.Nodes, members[0]))
 }
 
