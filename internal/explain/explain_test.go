@@ -163,8 +163,14 @@ func TestSimulation(t *testing.T) {
 			s.pool.Spec.Limits = karpv1.Limits{"cpu": resource.MustParse("7")}
 		}, "Stays[NoRoom PodsDoNotFit]", "Raise the limits of NodePool main"},
 		{"limits give credit for the node", func(s *scene) { s.fill(); s.pool.Spec.Limits = karpv1.Limits{"cpu": resource.MustParse("5")} }, "Goes[]", "c1"},
+		{"limits count an earlier launch", func(s *scene) {
+			s.fill()
+			s.addPod("web-2", "a", "1")
+			s.require(in(corev1.LabelInstanceTypeStable, "c1"))
+			s.pool.Spec.Limits = karpv1.Limits{"cpu": resource.MustParse("5")}
+		}, "Stays[NoRoom PodsDoNotFit]", "shop/web-2 needs a node that the limits"},
 		{"too large", func(s *scene) { s.stuck(); s.require(in(corev1.LabelInstanceTypeStable, "c2")) }, "Stays[NoRoom PodsDoNotFit]", "larger instance types"},
-		{"selector", func(s *scene) { s.pod.Spec.NodeSelector = map[string]string{"team": "x"} }, "Stays[NoRoom PodsDoNotFit]", "In NodePool main it needs a node labelled team=x"},
+		{"selector", func(s *scene) { s.pod.Spec.NodeSelector = map[string]string{"team": "x"} }, "Stays[NoRoom PodsDoNotFit]", "In NodePool main, shop/web-1 needs a node labelled team=x"},
 		{"two launches", func(s *scene) {
 			s.fill()
 			s.addPod("web-2", "a", "1")

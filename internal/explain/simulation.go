@@ -101,15 +101,12 @@ func (e *Explainer) stranded(outcome simulate.Outcome) []Reason {
 		Message: fmt.Sprintf("No pool can launch a node for %s.", list(keys(outcome.Stranded))),
 		Remedy:  "Make the Pod's constraints and one pool's requirements and taints agree.",
 	}
-	i := slices.IndexFunc(outcome.Refusals, func(refusal simulate.Refusal) bool { return len(refusal.Pools) > 0 })
-	if i < 0 {
-		return []Reason{r}
-	}
-	for _, pool := range outcome.Refusals[i].Pools {
-		own := pool.Pool == e.snap.Node(outcome.Refusals[i].Pod.Node).Pool()
+	first := outcome.Stranded[0]
+	for _, pool := range outcome.PoolRefusals {
+		own := pool.Pool == e.snap.Node(first.Node).Pool()
 		// Other pools that merely do not select the Pod would drown the one that matters.
 		if own || pool.Kind != fit.NodeSelector && pool.Kind != fit.Taint && pool.Kind != simulate.NotLaunching {
-			r.Details = append(r.Details, fmt.Sprintf("In NodePool %s it %s.", pool.Pool, pool.Message))
+			r.Details = append(r.Details, fmt.Sprintf("In NodePool %s, %s %s.", pool.Pool, first.Key(), pool.Message))
 		}
 		if remedy := poolRemedy(pool.Kind); own && remedy != "" {
 			r.Remedy = fmt.Sprintf(remedy, pool.Pool)

@@ -91,7 +91,7 @@ func (o *options) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	snap, now := in.Snapshot, cmp.Or(at, in.Taken, o.app.Now())
+	snap, now := in.Snapshot, cmp.Or(at, in.Moment(o.app.Now()))
 	explainer := explain.New(snap, prices, simulate.Options{Now: now, SpotToSpot: o.spotToSpot})
 	text := printer{term.New(o.app.Out), now}
 	if kind == source.NodePool {

@@ -21,6 +21,8 @@ type claim struct {
 	variants []*variant
 	pods     []*snapshot.Pod
 	load     snapshot.Resources
+	// largest is what the claim takes of its pool's limits: Karpenter assumes the largest type that its first Pod allows.
+	largest snapshot.Resources
 	// node stands for the claim in the state, with the labels of the variant shown.
 	node  *fit.Node
 	shown *variant
@@ -119,6 +121,11 @@ func (p *packing) withinLimits(pool *karpv1.NodePool, variants []*variant) []*va
 			used = used.Minus(karpenter.OneNode(karpenter.Capacity(node)))
 		}
 	}
+	for _, c := range p.claims {
+		if c.pool == pool {
+			used = used.Plus(c.largest)
+		}
+	}
 	over := map[string]bool{}
 	var allowed []*variant
 	for _, v := range variants {
@@ -131,6 +138,15 @@ func (p *packing) withinLimits(pool *karpv1.NodePool, variants []*variant) []*va
 		allowed = append(allowed, &variant{sample: v.sample, daemons: v.daemons, options: options})
 	}
 	return allowed
+}
+
+func largest(variants []*variant) (most snapshot.Resources) {
+	for _, v := range variants {
+		for _, option := range v.options {
+			most.MilliCPU, most.Memory = max(most.MilliCPU, option.Capacity.MilliCPU), max(most.Memory, option.Capacity.Memory)
+		}
+	}
+	return most
 }
 
 // add puts the Pod on the claim if some variant can take it.

@@ -125,7 +125,7 @@ func (p *packing) toClaim(pod *snapshot.Pod, wishes []preference) bool {
 	return slices.ContainsFunc(p.pools, func(pool *karpv1.NodePool) bool {
 		claim := &claim{pool: pool, variants: p.withinLimits(pool, p.variantsOf(pool, p.keys))}
 		if p.add(claim, pod, wishes) {
-			p.claims = append(p.claims, claim)
+			claim.largest, p.claims = largest(claim.variants), append(p.claims, claim)
 			return true
 		}
 		if claim.node != nil {

@@ -19,8 +19,6 @@ type Refusal struct {
 	Pod *snapshot.Pod
 	// Obstacles sort the other nodes by the first thing that keeps the Pod off each, nearest miss first.
 	Obstacles []Obstacle
-	// Pools says, for a stranded Pod, why each pool cannot launch a node for it.
-	Pools []PoolRefusal
 }
 
 // Obstacle keeps a Pod off some nodes. Its reason is worded for the first of them.
@@ -66,16 +64,18 @@ func (o Obstacle) distance() int {
 }
 
 func (p *packing) refuse(pod *snapshot.Pod, wishes []preference) {
-	if !p.explain || len(p.refusals) == maxRefusals || slices.ContainsFunc(p.refusals, func(r Refusal) bool { return r.Pod.Spec == pod.Spec }) {
-		return
+	if p.explain && len(p.refusals) < maxRefusals && !slices.ContainsFunc(p.refusals, func(r Refusal) bool { return r.Pod.Spec == pod.Spec }) {
+		p.refusals = append(p.refusals, Refusal{Pod: pod, Obstacles: p.obstacles(pod, wishes)})
 	}
-	refusal := Refusal{Pod: pod, Obstacles: p.obstacles(pod, wishes)}
-	if slices.Contains(p.stranded, pod) && p.market.HasPrices() {
+}
+
+func (p *packing) poolRefusals() (refusals []PoolRefusal) {
+	if p.explain && len(p.stranded) > 0 && p.market.HasPrices() {
 		for _, pool := range p.snap.Pools {
-			refusal.Pools = append(refusal.Pools, PoolRefusal{pool.Name, p.poolObstacle(pod, pool)})
+			refusals = append(refusals, PoolRefusal{pool.Name, p.poolObstacle(p.stranded[0], pool)})
 		}
 	}
-	p.refusals = append(p.refusals, refusal)
+	return refusals
 }
 
 // obstacles leaves out the nodes that the Pod's selectors and tolerations exclude, unless that is all of them.

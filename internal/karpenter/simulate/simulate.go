@@ -124,6 +124,8 @@ type Outcome struct {
 	Stranded []*snapshot.Pod
 	// Refusals say why Pods found no room on the other nodes. Only Explain fills them in, for one Pod of each kind.
 	Refusals []Refusal
+	// PoolRefusals say why each pool launches nothing for the first stranded Pod. Only Explain fills them in.
+	PoolRefusals []PoolRefusal
 	// CheaperTypes counts the instance types of the one launch that cost less than the nodes.
 	CheaperTypes int
 	// Unmet is the requirement whose minValues make the verdict TooFewValues.
@@ -161,7 +163,7 @@ func (s *Simulator) probe(nodes []*snapshot.Node, explain bool) Outcome {
 	defer p.undo()
 	p.pack()
 
-	outcome := Outcome{Verdict: Delete, Stranded: p.stranded, Refusals: p.refusals}
+	outcome := Outcome{Verdict: Delete, Stranded: p.stranded, Refusals: p.refusals, PoolRefusals: p.poolRefusals()}
 	priced := true
 	for _, node := range nodes {
 		price, known := s.market.NodePrice(node)
