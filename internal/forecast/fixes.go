@@ -138,12 +138,17 @@ func (t *trials) tryLead() {
 	} else {
 		t.tryChances()
 	}
-	if today.Lead.Expires && today.Lead.ExpireAfter > 0 {
+	// With age to spare, a longer life would only shift the nodes against the windows, and help by luck.
+	if today.Lead.Expires && today.Lead.ExpireAfter > 0 && (today.Lead.Age < today.Cadence.Period || today.Lead.Chances < today.Policy.Chances) {
 		// Twice the wanted lead lets a new node rest for as long as it is then due.
 		longer := (2*max(today.Lead.Wanted, today.Lead.Age) + 24*time.Hour - 1).Truncate(24 * time.Hour)
 		if longer > today.Lead.ExpireAfter {
 			t.try(fmt.Sprintf("set the pool's expireAfter: %s, which drifts today's nodes and does not lengthen their lives", rotation.Span(longer)),
-				func(s *setup) { s.pool.Spec.Template.Spec.ExpireAfter = karpv1.NillableDuration{Duration: &longer} })
+				func(s *setup) {
+					s.pool.Spec.Template.Spec.ExpireAfter = karpv1.NillableDuration{Duration: &longer}
+					// An expiry that only comes later is not prevented.
+					s.For = min(s.For+longer-today.Lead.ExpireAfter, MaxSpan)
+				})
 		}
 	}
 }

@@ -17,7 +17,7 @@ const (
 	// defaultSpan is how far to look in a pool whose nodes never expire, and MaxSpan how far at most.
 	defaultSpan = 30 * 24 * time.Hour
 	MaxSpan     = 3 * 365 * 24 * time.Hour
-	// mostWork bounds one pool's simulation. A decision costs one for each node, and stepWork more.
+	// mostWork bounds one pool's simulation. A launch costs stepWork, and a decision one more for each node.
 	mostWork = 40_000_000
 	stepWork = 200
 )
@@ -31,9 +31,8 @@ type simulation struct {
 	flights []flight
 	// replaces links each launched node to the one before it.
 	replaces map[*rotation.Node]string
-	// launched counts those nodes, and counted the ones that work includes.
-	launched, counted int
-	work              int
+	launched int
+	work     int
 
 	// wake is when the pool next has something to do; until then, wanted is its decision.
 	wake    time.Time
@@ -99,6 +98,7 @@ func (s *simulation) remove(node *rotation.Node) {
 
 func (s *simulation) replace(old *rotation.Node, now time.Time) {
 	s.launched++
+	s.work += stepWork
 	node := s.pool.NewNode(fmt.Sprintf("(new %d)", s.launched), now, s.pool.Lead.Lifetime)
 	s.replaces[node] = old.Name
 	s.add(node)
@@ -173,8 +173,8 @@ func (s *simulation) start(node *rotation.Node, mode v1alpha1.MoveMode, now time
 		life.Fate, life.End, life.Why = Expires, node.Expires, "its rotation starts too late to finish"
 	}
 	underWay := &v1alpha1.Move{Spec: v1alpha1.MoveSpec{Mode: mode}, Status: v1alpha1.MoveStatus{Phase: v1alpha1.MoveHandingOver}}
-	node.Rotating, s.decided = mode, false
-	s.pool.Moves = append(s.pool.Moves, underWay)
+	s.pool.Begin(node, underWay)
+	s.decided = false
 	s.flights = append(s.flights, flight{node, underWay, life})
 	s.replace(node, now)
 	s.wake = now
@@ -193,12 +193,8 @@ func (s *simulation) sleep(now time.Time) (wake time.Time, goesOn bool) {
 		times = append(times, node.Expires)
 	}
 	s.wake = slices.MinFunc(times, rotation.CompareDeadlines)
-	// An expireAfter of zero ends each node at its birth, and time would stand still.
-	stalled := !s.wake.IsZero() && !s.wake.After(now) && s.pool.Lead.Expires && s.pool.Lead.ExpireAfter <= 0
-	s.work += stepWork * (s.launched - s.counted)
-	s.counted = s.launched
 	switch {
-	case s.work > mostWork || stalled:
+	case s.work > mostWork:
 		s.result.Until, s.result.Cut = now, true
 	case now.Before(s.result.Until) || s.wake.Equal(now):
 		// A pool that only waits for the cap must stay until the end, although nothing of its own wakes it.
@@ -235,7 +231,7 @@ func (s *simulation) unrotated(node *rotation.Node, fate Fate, now time.Time) Li
 	case !node.IsDue(now):
 		life.Why = "it is not due by then"
 	case !s.lastOpen.Before(life.Due):
-		life.Why = "its windows are taken by other nodes, or by the pauses between them"
+		life.Why = "its windows are full"
 	case !s.closedAt.Before(life.Due):
 		life.Why = s.closedBy
 	default:

@@ -62,7 +62,7 @@ func (p *Pool) Decide(world World, now time.Time) Decision {
 	}
 	closed, pauses := p.closed(world, now), p.pauses(now)
 	decision := Decision{Waiting: slices.Concat(closed, pauses), Closed: closed}
-	if len(closed) == 0 {
+	if len(closed) == 0 && p.Policy.forceful() {
 		decision.Start = p.startForceful(world, now, len(pauses) == 0)
 	}
 	if len(decision.Waiting) == 0 && decision.Start == nil {
@@ -243,7 +243,7 @@ func (p *Pool) Wake(now time.Time) time.Time {
 		p.LastRotation.Add(p.Policy.Cooldown), p.LastFailure.Add(p.Policy.FailurePause))
 	for _, node := range p.Nodes {
 		consider(node.Due)
-		if node.Candidate(now) {
+		if next.Contains(now) && node.Candidate(now) {
 			consider(node.RetryAt, node.LastWindow.Start, midpoint(node.LastWindow), node.Fallback.Start, midpoint(node.Fallback))
 		}
 	}

@@ -94,12 +94,18 @@ func Withdrawal(pool *Pool, move *v1alpha1.Move, now time.Time) (cancel string, 
 		return withdrawn + "no RotationPolicy selects the pool any more", true
 	case pool.Policy == nil:
 		return withdrawn + "the pool's RotationPolicy is invalid or ties with another", true
-	case Unstarted(move) && !pool.Window(now).Contains(now):
+	case keptWaiting(move, now) && !pool.Window(now).Contains(now):
 		return withdrawn + "the window closed before the Move could start", false
 	case pool.halt != "" && phase != v1alpha1.MoveHandingOver:
 		return withdrawn + "the pool has halted", false
 	}
 	return "", false
+}
+
+// keptWaiting is false for a Move that was made in the last moments of a
+// window, and that the engine has just not seen yet.
+func keptWaiting(move *v1alpha1.Move, now time.Time) bool {
+	return Unstarted(move) && (move.Status.Phase != "" || now.Sub(move.CreationTimestamp.Time) > time.Minute)
 }
 
 // Unstarted reports whether the Move still waits for its turn.

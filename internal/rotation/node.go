@@ -153,4 +153,9 @@ func later(a, b time.Time) time.Time {
 	return a
 }
 
-func midpoint(i window.Interval) time.Time { return i.Start.Add(i.Length() / 2) }
+func midpoint(i window.Interval) time.Time {
+	if i.Start.IsZero() {
+		return i.Start
+	}
+	return i.Start.Add(i.Length() / 2)
+}

@@ -82,7 +82,7 @@ func Under(policies []*nrv1.RotationPolicy, snap *snapshot.Snapshot, nodePool *k
 	pool.LastRotation = markedTime(nodePool, nrv1.LastRotationAtAnnotation)
 	pool.LastFailure = markedTime(nodePool, nrv1.LastFailureAtAnnotation)
 	pool.halt, _ = Halt(nodePool)
-	pool.addNodes(snap)
+	pool.addNodes(snap, now)
 	pool.addMoves(snap)
 	return pool
 }
@@ -107,6 +107,11 @@ func (p *Pool) Node(name string) *Node {
 	return nil
 }
 
+// Begin notes a rotation that has just been made, so that Decide can be asked again.
+func (p *Pool) Begin(node *Node, move *v1alpha1.Move) {
+	node.Rotating, p.Moves = move.Spec.Mode, append(p.Moves, move)
+}
+
 // Window gives the window that is open now, or else the next one. It is zero if none ever opens.
 func (p *Pool) Window(now time.Time) window.Interval {
 	if now.Before(p.asked) || !now.Before(p.window.End) {
@@ -116,7 +121,7 @@ func (p *Pool) Window(now time.Time) window.Interval {
 	return p.window
 }
 
-func (p *Pool) addNodes(snap *snapshot.Snapshot) {
+func (p *Pool) addNodes(snap *snapshot.Snapshot, now time.Time) {
 	for _, claim := range snap.Claims {
 		if claim.Labels[karpv1.NodePoolLabelKey] != p.Name() || claim.DeletionTimestamp != nil {
 			continue
@@ -129,6 +134,10 @@ func (p *Pool) addNodes(snap *snapshot.Snapshot) {
 		node.Failures = Failures(claim)
 		if failed := markedTime(claim, nrv1.FailedAtAnnotation); !failed.IsZero() {
 			node.RetryAt = failed.Add(p.Policy.backoff(node.Failures))
+		}
+		if name := claim.Annotations[nrv1.RotationAnnotation]; name != "" && snap.Move(name) == nil {
+			// Its Move was deleted, a failure that the operator is about to record.
+			p.LastFailure, node.RetryAt = now, now.Add(p.Policy.backoff(node.Failures+1))
 		}
 		p.Nodes = append(p.Nodes, node)
 	}

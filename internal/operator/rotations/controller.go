@@ -21,11 +21,7 @@ import (
 	"github.com/belay-sh/belay/internal/snapshot"
 )
 
-const (
-	pace = 500 * time.Millisecond
-	// surveyRest is how many times longer the controller rests between surveys than one takes.
-	surveyRest = 20
-)
+const pace = 500 * time.Millisecond
 
 // Options tune the controller.
 type Options struct {
@@ -46,11 +42,7 @@ type controller struct {
 	control.Env
 	options Options
 	metrics *Metrics
-
-	// blocked holds each pool's last survey. Surveys only inform people, and
-	// take long in a large cluster, so they may be older than the snapshot.
-	blocked    map[string][]rotation.Blocked
-	nextSurvey time.Time
+	survey  survey
 }
 
 // view is one pool in one pass.
@@ -64,11 +56,12 @@ type view struct {
 func (c *controller) tick(ctx context.Context, snap *snapshot.Snapshot, now time.Time) (time.Duration, error) {
 	world := rotation.WorldOf(snap, c.Limits, now)
 	pools := rotation.Pools(snap, now)
+	sleep := c.survey.refresh(pools, world, now)
+	world = c.survey.remembering(world)
 	views := make([]view, len(pools))
 	for i, pool := range pools {
-		views[i] = view{Pool: pool, decision: pool.Decide(world, now), warnings: pool.Warnings(snap, now)}
+		views[i] = view{Pool: pool, decision: pool.Decide(world, now), warnings: pool.Warnings(snap, now), blocked: c.survey.blocked(pool)}
 	}
-	sleep := c.survey(views, world, now)
 	c.metrics.show(views, now)
 	c.metrics.forget(func(pool string) bool { return snap.Pool(pool) != nil })
 	for _, view := range views {
@@ -77,63 +70,56 @@ func (c *controller) tick(ctx context.Context, snap *snapshot.Snapshot, now time
 			sleep = min(sleep, wake.Sub(now))
 		}
 	}
+	// The writes that a window's end can make too late come first.
 	return sleep, errors.Join(
-		c.recordOutcomes(ctx, snap, pools),
+		c.start(ctx, snap, views, world, now),
 		c.withdraw(ctx, snap, pools, now),
+		c.recordOutcomes(ctx, snap, pools),
 		c.syncMarks(ctx, snap, now),
 		c.sweep(ctx, snap),
-		c.start(ctx, snap, views, now),
 		c.syncStatuses(ctx, snap, views, now),
 	)
 }
 
-// survey fills in each view's blocked nodes, and says how soon they should be looked at again.
-func (c *controller) survey(views []view, world rotation.World, now time.Time) time.Duration {
-	sleep := c.nextSurvey.Sub(now)
-	if sleep <= 0 {
-		began := time.Now()
-		c.blocked, sleep = map[string][]rotation.Blocked{}, time.Minute
-		for _, view := range views {
-			c.blocked[view.Name()] = view.Survey(world, now)
-		}
-		c.nextSurvey = now.Add(surveyRest * time.Since(began))
-	}
-	for i := range views {
-		for _, blocked := range c.blocked[views[i].Name()] {
-			if node := views[i].Node(blocked.Node.Claim); node != nil && node.Rotating == "" {
-				views[i].blocked = append(views[i].blocked, rotation.Blocked{Node: node, Obstacles: blocked.Obstacles})
-			}
-		}
-	}
-	return sleep
-}
-
 // start creates the decided Moves. Where the cluster's cap allows only some, the earliest deadlines get it.
-func (c *controller) start(ctx context.Context, snap *snapshot.Snapshot, views []view, now time.Time) error {
-	starting := slices.DeleteFunc(slices.Clone(views), func(v view) bool { return v.decision.Start == nil })
-	slices.SortStableFunc(starting, func(a, b view) int {
-		return rotation.CompareDeadlines(a.decision.Start.Node.Expires, b.decision.Start.Node.Expires)
-	})
+func (c *controller) start(ctx context.Context, snap *snapshot.Snapshot, views []view, world rotation.World, now time.Time) error {
+	waiting := slices.Clone(views)
 	var errs []error
-	for _, view := range starting[:min(len(starting), rotation.Vacancies(snap, c.Limits))] {
-		start := view.decision.Start
-		move := rotation.NewMove(snap, view.Pool, start)
-		if c.options.PreferredPool != nil && move.Spec.Mode != v1alpha1.ModeForceful {
-			move.Spec.PreferredPool = c.options.PreferredPool(snap, snap.Node(start.Node.Name), now)
+	for range rotation.Vacancies(snap, c.Limits) {
+		if waiting = slices.DeleteFunc(waiting, func(v view) bool { return v.decision.Start == nil }); len(waiting) == 0 {
+			break
 		}
-		switch err := c.Client.Create(ctx, move); {
-		case apierrors.IsAlreadyExists(err):
-		case err != nil:
-			errs = append(errs, fmt.Errorf("creating the Move %s: %w", move.Name, err))
-		default:
-			logr.FromContextOrDiscard(ctx).Info("Rotation started", "nodepool", view.Name(), "node", start.Node.Name, "move", move.Name, "mode", move.Spec.Mode)
-			c.Events.Emit(startedEvent(view.Pool, start, move.Name))
-			if start.Spec.Mode == v1alpha1.ModeForceful {
-				c.metrics.forceful.WithLabelValues(view.Name()).Inc()
-			}
-		}
+		slices.SortStableFunc(waiting, func(a, b view) int {
+			return rotation.CompareDeadlines(a.decision.Start.Node.Expires, b.decision.Start.Node.Expires)
+		})
+		first := &waiting[0]
+		errs = append(errs, c.create(ctx, snap, first.Pool, first.decision.Start, now))
+		// Only the forceful fallback starts another beside a Move that has not started yet.
+		first.decision = first.Decide(world, now)
 	}
 	return errors.Join(errs...)
+}
+
+func (c *controller) create(ctx context.Context, snap *snapshot.Snapshot, pool *rotation.Pool, start *rotation.Start, now time.Time) error {
+	move := rotation.NewMove(snap, pool, start)
+	forceful := move.Spec.Mode == v1alpha1.ModeForceful
+	if c.options.PreferredPool != nil && !forceful {
+		move.Spec.PreferredPool = c.options.PreferredPool(snap, snap.Node(start.Node.Name), now)
+	}
+	pool.Begin(start.Node, move)
+	switch err := c.Client.Create(ctx, move); {
+	case apierrors.IsAlreadyExists(err):
+		return nil
+	case err != nil:
+		c.Events.Emit(failedEvent(snap.Claim(start.Node.Claim), "its Move could not be created: "+err.Error()))
+		return fmt.Errorf("creating the Move %s: %w", move.Name, err)
+	}
+	logr.FromContextOrDiscard(ctx).Info("Rotation started", "nodepool", pool.Name(), "node", start.Node.Name, "move", move.Name, "mode", move.Spec.Mode)
+	c.Events.Emit(startedEvent(pool, start, move.Name))
+	if forceful {
+		c.metrics.forceful.WithLabelValues(pool.Name()).Inc()
+	}
+	return nil
 }
 
 // withdraw calls off the rotations that their pool's policy no longer stands behind.

@@ -15,7 +15,11 @@ import (
 	"github.com/belay-sh/belay/internal/snapshot"
 )
 
-const rotateNode = "RotateNode"
+const (
+	rotateNode = "RotateNode"
+	// mostBlockedEvents keeps one cause that blocks a whole large pool from flooding the API server.
+	mostBlockedEvents = 100
+)
 
 func warning(regarding snapshot.Object, reason, action, format string, args ...any) control.Event {
 	return control.Event{Regarding: regarding, Warning: true, Reason: reason, Action: action, Message: fmt.Sprintf(format, args...)}
@@ -91,7 +95,8 @@ func (c *controller) announce(snap *snapshot.Snapshot, v view, now time.Time) {
 	}
 	// Obstacles that tend to pass are worth an Event only when they cost a node its turn.
 	lasting := slices.DeleteFunc(slices.Clone(v.blocked), func(b rotation.Blocked) bool { return !b.Lasting() || !b.Node.IsDue(now) })
-	for _, blocked := range slices.Concat(v.decision.PassedOver, lasting) {
+	passedOver := slices.Concat(v.decision.PassedOver, lasting)
+	for _, blocked := range passedOver[:min(len(passedOver), mostBlockedEvents)] {
 		c.Events.Emit(warning(snap.Claim(blocked.Node.Claim), "RotationBlocked", rotateNode,
 			"Node %s is passed over: %s", blocked.Node.Name, move.Describe(blocked.Obstacles)))
 	}

@@ -97,7 +97,7 @@ func (c *controller) syncMarks(ctx context.Context, snap *snapshot.Snapshot, now
 		case move != nil && !move.Status.Phase.Finished():
 			errs = append(errs, claimMarks(move).write(ctx, c.Client, claim))
 		case move != nil:
-			// recordOutcomes has written the claim's marks in this pass.
+			// Recording the outcome writes the claim's marks.
 		case claim.Annotations[nrv1.RotationAnnotation] != "":
 			errs = append(errs, c.recordDeletion(ctx, snap, claim, now))
 		case underWay(claim):

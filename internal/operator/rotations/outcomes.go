@@ -28,6 +28,10 @@ func (c *controller) recordOutcomes(ctx context.Context, snap *snapshot.Snapshot
 		if !move.Status.Phase.Finished() || rotation.Recorded(move) {
 			continue
 		}
+		// Such a Move may be gone before it can be marked, so recordDeletion counts it, on its claim.
+		if move.DeletionTimestamp != nil && move.Status.Cause == v1alpha1.CauseCancelled {
+			continue
+		}
 		halting := rotation.HaltedBy(move, pools)
 		if !rotation.IsRotation(move) && len(halting) == 0 {
 			continue

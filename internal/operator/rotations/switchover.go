@@ -11,11 +11,11 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	nrv1 "github.com/belay-sh/belay/api/noderotation/v1alpha1"
+	"github.com/belay-sh/belay/internal/operator/control"
 	"github.com/belay-sh/belay/internal/snapshot"
 )
 
@@ -31,13 +31,9 @@ func Predecessor(ctx context.Context, reader client.Reader, now time.Time) (stri
 		return "", fmt.Errorf("looking for the Lease %s: %w", PredecessorLease, err)
 	}
 	for _, lease := range leases.Items {
-		spec := lease.Spec
-		if ptr.Deref(spec.HolderIdentity, "") == "" || spec.RenewTime == nil {
-			continue
-		}
-		if now.Before(spec.RenewTime.Add(time.Duration(ptr.Deref(spec.LeaseDurationSeconds, 0)) * time.Second)) {
+		if control.LeaseHeld(&lease, now) {
 			return fmt.Sprintf("node-rotation-controller (%s) holds the Lease %s/%s; Belay waits until it is uninstalled or scaled to zero",
-				*spec.HolderIdentity, lease.Namespace, lease.Name), nil
+				*lease.Spec.HolderIdentity, lease.Namespace, lease.Name), nil
 		}
 	}
 	return "", nil
