@@ -60,7 +60,7 @@ func neverAllows(spec *policyv1.PodDisruptionBudgetSpec, pods int) (field, why s
 	case least != nil && least.Type == intstr.String && scaled(least, 100) >= 100:
 		return "spec.minAvailable", "minAvailable is " + least.String()
 	case least != nil && pods > 0 && scaled(least, pods) >= pods:
-		return "spec.minAvailable", fmt.Sprintf("minAvailable is %s and the replicas that it selects number %d", least, pods)
+		return "spec.minAvailable", fmt.Sprintf("minAvailable is %s, which spares none of the replicas that it selects (%d)", least, pods)
 	}
 	return "", ""
 }

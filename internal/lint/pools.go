@@ -101,7 +101,7 @@ const returnFix = "Set \"returnToPreferred: {enabled: true}\" in a Consolidation
 func checkReturn(pool, preferred *karpv1.NodePool) []remark {
 	r := remark{
 		rule: FallbackNeverReturns, field: "spec.weight", fix: returnFix,
-		message: fmt.Sprintf("Pods that fall back to this pool stay here after %s, which has the higher weight, has capacity again: ", preferred.Name),
+		message: fmt.Sprintf("Pods that fall back to this pool stay here when the preferred pool, %s, has capacity again: ", preferred.Name),
 	}
 	switch {
 	case !budget.Applies(pool, karpv1.DisruptionReasonUnderutilized):
