@@ -40,6 +40,9 @@ func sameSnapshot(t *testing.T, want, got *snapshot.Snapshot) {
 func TestArchiveGivesTheSameSnapshot(t *testing.T) {
 	original, text := archived(t, "../../examples/clusters/blocker.json.gz", "")
 	again := read(t, text)
+	for _, claim := range original.Snapshot.Claims {
+		claim.Annotations = redactAnnotations(claim.Annotations)
+	}
 	sameSnapshot(t, original.Snapshot, again.Snapshot)
 	if len(again.Snapshot.Nodes) != 5 || !again.Taken.Equal(taken) {
 		t.Errorf("%d nodes, taken at %v", len(again.Snapshot.Nodes), again.Taken)
