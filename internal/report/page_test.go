@@ -85,6 +85,14 @@ func TestTimeline(t *testing.T) {
 	}
 }
 
+func TestTimelineSaysWhyANodeExpires(t *testing.T) {
+	t.Parallel()
+	pools := timelineOf(inputOf(t, "-", madeUpCluster(6, ""), nil)).Pools
+	if len(pools[0].Advice) > 0 || len(pools[1].Advice) == 0 || !strings.Contains(pools[1].Advice[0], "apps/web-1") {
+		t.Errorf("only the second pool has a Pod that cannot move; got %q and %q", pools[0].Advice, pools[1].Advice)
+	}
+}
+
 func TestTicksStayAtMidnightWhenTheClocksChange(t *testing.T) {
 	t.Parallel()
 	berlin, err := time.LoadLocation("Europe/Berlin")

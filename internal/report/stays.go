@@ -16,8 +16,8 @@ type stays struct {
 }
 
 type stayingNode struct {
-	Name, Detail string
-	Reasons      []explain.Reason
+	Name, Detail, Headline string
+	Reasons                []explain.Reason
 }
 
 func staysOf(in Input) []stays {
@@ -43,12 +43,17 @@ func staysOf(in Input) []stays {
 		if len(reasons) == 0 {
 			reasons = []explain.Reason{{Message: explained.Summary}}
 		}
+		headline := reasons[0].Message
+		// The simulation first lists the Pods that fit nowhere, and then says why a new node would not help.
+		if step == explain.Simulation {
+			headline = reasons[len(reasons)-1].Message
+		}
 		// What stops Karpenter that early stops the plan too, and has been said.
 		if why := kept[node.Name]; why != "" && step != explain.Candidate && step != explain.Policy && step != explain.Drain {
 			reasons = append(reasons, explain.Reason{Message: "The plan leaves it alone: " + why + "."})
 		}
 		group := &groups[slices.IndexFunc(groups, func(g stays) bool { return g.step == step })]
-		group.Nodes = append(group.Nodes, stayingNode{node.Name, joined(node.Pool(), node.InstanceType(), count(explained.Pods, "Pod")), reasons})
+		group.Nodes = append(group.Nodes, stayingNode{node.Name, joined(node.Pool(), node.InstanceType(), count(explained.Pods, "Pod")), headline, reasons})
 		group.Open = len(group.Nodes) <= few
 	}
 	return slices.DeleteFunc(groups, func(g stays) bool { return len(g.Nodes) == 0 })

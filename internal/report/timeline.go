@@ -70,13 +70,24 @@ func timelineOf(in Input) timeline {
 			for _, open := range ahead.Today.Policy.Schedule.Between(t.Axis.Start, t.Axis.End) {
 				drawn.Windows = append(drawn.Windows, t.Axis.span(open))
 			}
-			for _, fix := range forecast.Fixes(in.Snapshot, ahead, request) {
-				drawn.Advice = append(drawn.Advice, sprintf("%s: %s would then expire.", fix.Change, count(fix.Expiring, "node")))
-			}
+			drawn.Advice = adviceOn(in.Snapshot, ahead, request)
 		}
 		t.Pools = append(t.Pools, drawn)
 	}
 	return t
+}
+
+// adviceOn says why the pool's first node to expire does, and what would save nodes.
+func adviceOn(snap *snapshot.Snapshot, ahead forecast.Pool, request forecast.Request) []string {
+	i := slices.IndexFunc(ahead.Lives, func(l forecast.Life) bool { return l.Fate == forecast.Expires && l.Replaces == "" })
+	if i < 0 {
+		return nil
+	}
+	advice := []string{sprintf("The first to expire is %s: %s.", ahead.Lives[i].Node, ahead.Lives[i].Why)}
+	for _, fix := range forecast.Fixes(snap, ahead, request) {
+		advice = append(advice, sprintf("To save nodes, %s.", fix.Change))
+	}
+	return advice
 }
 
 // horizon lies a little after the last deadline.
@@ -155,7 +166,7 @@ func (t *timeline) drawNode(life forecast.Life) nodeTimeline {
 }
 
 func (t timeline) tile() tile {
-	expiring := tile{Section: "deadlines", Label: "Nodes that will expire", Value: sprintf("%d", t.expiring), Detail: "at any hour, with no room held", Tone: warn}
+	expiring := tile{Section: "deadlines", Label: "Nodes that will expire", Value: sprintf("%d", t.expiring), Detail: "at any hour", Tone: warn}
 	if t.expiring == 0 {
 		expiring.Detail, expiring.Tone = "of today’s nodes", good
 	}
