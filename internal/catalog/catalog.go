@@ -76,6 +76,26 @@ func (c *Catalog) Price(instanceType, zone, capacityType string) (float64, bool)
 	return offering.Price, ok
 }
 
+// Without returns a copy in which one offering is unavailable.
+func (c *Catalog) Without(instanceType, zone, capacityType string) *Catalog {
+	t := c.Type(instanceType)
+	if t == nil {
+		return c
+	}
+	offering, ok := t.offering(zone, capacityType)
+	if !ok {
+		return c
+	}
+	offering.Zone, offering.Unavailable = zone, true
+	changed := *t
+	changed.Offerings = append(slices.DeleteFunc(slices.Clone(t.Offerings), func(o Offering) bool {
+		return o.Zone == zone && o.CapacityType == capacityType
+	}), offering)
+	types := slices.Clone(c.Types)
+	types[slices.Index(types, t)] = &changed
+	return &Catalog{Types: types}
+}
+
 func (t *InstanceType) runs(os string) bool {
 	return os == "" || slices.Contains(t.OperatingSystems, os)
 }

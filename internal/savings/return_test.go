@@ -51,6 +51,17 @@ func TestAShortageBacksAllReturnsOff(t *testing.T) {
 	f.creates()
 }
 
+func TestAfterAShortageAReturnTriesAnotherOffering(t *testing.T) {
+	f := fallenBack(t)
+	f.setPrices(priceList + "c8.xlarge,4,16Gi,3900m,0.42\n")
+	for _, want := range []string{"c9.xlarge", "c8.xlarge", "c9.xlarge"} {
+		m := f.creates()
+		equal(t, "the type asked for", m.Spec.Launch[0].InstanceType, want)
+		f.fail(m, v1alpha1.CauseNoCapacity)
+		f.wait(time.Hour)
+	}
+}
+
 // tempting has a fallback node that stays, and whose spare room would take the Pod of the other.
 func tempting(t *testing.T) *fixture {
 	t.Helper()

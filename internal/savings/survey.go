@@ -5,13 +5,18 @@ import (
 	"fmt"
 	"hash/fnv"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/belay-sh/belay/api/v1alpha1"
+	"github.com/belay-sh/belay/internal/catalog"
 	"github.com/belay-sh/belay/internal/consolidation"
 	"github.com/belay-sh/belay/internal/snapshot"
 )
+
+// shortageMemory spans several attempts at the default back-off.
+const shortageMemory = 12 * time.Hour
 
 // Survey is the costly part of a policy's work, done away from the loop that acts on it. It may be out of date by
 // then, so Decide checks each Move again.
@@ -37,10 +42,16 @@ func TakeSurvey(ctx context.Context, world World, policy *v1alpha1.Consolidation
 	if len(j.governed) == 0 {
 		return survey
 	}
-	survey.Plan = consolidation.Find(ctx, world.Snap, j.market(), consolidation.Options{
+	options := consolidation.Options{
 		Now: world.Now, MinSaving: j.settings.MinSaving, MaxPods: j.settings.MaxPodsPerHour, Returns: j.settings.Returns,
 		Pools: j.searchedPools(), Keep: j.keep, Avoid: j.avoid,
-	})
+	}
+	survey.Plan = consolidation.Find(ctx, world.Snap, j.market(), options)
+	if untried := j.untried(); untried != world.Prices.Catalog && len(survey.Plan.Returns) > 0 {
+		// Only the Returns are wanted, and effort goes into the other Moves.
+		options.Effort = 0.01
+		survey.Plan.Returns = append(consolidation.Find(ctx, world.Snap, catalog.Resolve(untried, world.Snap), options).Returns, survey.Plan.Returns...)
+	}
 	survey.Plan.Moves = slices.DeleteFunc(survey.Plan.Moves, func(move consolidation.Move) bool {
 		return slices.ContainsFunc(move.Launch, func(launch consolidation.Launch) bool { return !j.governs(launch.NodePool) })
 	})
@@ -57,6 +68,20 @@ func TakeSurvey(ctx context.Context, world World, policy *v1alpha1.Consolidation
 		}
 	}
 	return survey
+}
+
+// untried returns the catalog without the offerings that recent Returns could not get. A shortage often hits one type
+// in one zone, and a Return that always asked for the cheapest would never get past it.
+func (j *judge) untried() *catalog.Catalog {
+	prices := j.Prices.Catalog
+	for _, move := range j.history.ownFinished {
+		if move.Spec.Reason == v1alpha1.ReasonReturn && move.Status.Cause == v1alpha1.CauseNoCapacity && j.Now.Before(ended(move).Add(shortageMemory)) {
+			for _, launch := range move.Spec.Launch {
+				prices = prices.Without(launch.InstanceType, launch.Zone, launch.CapacityType)
+			}
+		}
+	}
+	return prices
 }
 
 // searchedPools adds the pools that a Return may launch in: a policy need only select the fallback pool.

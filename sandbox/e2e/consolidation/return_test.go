@@ -43,7 +43,7 @@ func TestPodsReturnOnceTheShortageEnds(t *testing.T) {
 	preferred, _ := s.fallBack(2)
 	nodes, watcher := s.NodeNames(), s.Watch()
 
-	policy := s.policy(returns)
+	policy := s.policy(returns, func(spec *v1alpha1.ConsolidationPolicySpec) { spec.Surge.ReadyTimeout = "30s" })
 	var failed v1alpha1.Move
 	s.Eventually("a Return has met the shortage", func() bool {
 		if moves := s.Moves(); len(moves) > 0 {
@@ -62,10 +62,13 @@ func TestPodsReturnOnceTheShortageEnds(t *testing.T) {
 	}
 
 	preferred.RunOutOf()
-	s.Consistently("Karpenter alone leaves the Pods in the fallback pool", karpentersRound, func() bool { return slices.Equal(s.NodeNames(), nodes) })
+	s.Consistently("Karpenter alone leaves the Pods in the fallback pool", karpentersRound, func() bool {
+		s.nudgeKarpenter()
+		return slices.Equal(s.NodeNames(), nodes)
+	})
 	s.awaitKarpenterGivesUp()
 
-	s.Update(policy, func() { policy.Spec.ReturnToPreferred.Enabled = true })
+	s.Update(policy, func() { policy.Spec.ReturnToPreferred.Enabled, policy.Spec.Surge.ReadyTimeout = true, "5m" })
 	s.Eventually("the Pods are back", func() bool { return s.allIn(preferred) })
 	s.AssertClean()
 	nodes = s.NodeNames()

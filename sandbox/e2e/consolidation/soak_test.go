@@ -35,7 +35,10 @@ func TestSoakAFleetReachesThePlannedCostAndStaysStill(t *testing.T) {
 	env := kit.Start(t, kit.Options{})
 	s := scenario{env.Scenario(t, "fleet"), t}
 	s.growFleet(rand.New(rand.NewPCG(*seed, 0)))
-	s.awaitQuiet(func() bool { return true })
+	s.awaitQuiet(func() bool {
+		s.nudgeKarpenter()
+		return s.mostAwayInAPool() == 0
+	})
 
 	var plan struct {
 		CostBefore, CostAfter float64
