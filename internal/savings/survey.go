@@ -75,7 +75,9 @@ func TakeSurvey(ctx context.Context, world World, policy *v1alpha1.Consolidation
 func (j *judge) untried() *catalog.Catalog {
 	prices := j.Prices.Catalog
 	for _, move := range j.history.ownFinished {
-		if move.Spec.Reason == v1alpha1.ReasonReturn && move.Status.Cause == v1alpha1.CauseNoCapacity && j.Now.Before(ended(move).Add(shortageMemory)) {
+		// While a provider remembers a shortage, Karpenter does not ask again, and the Move just times out.
+		short := move.Status.Cause == v1alpha1.CauseNoCapacity || move.Status.Cause == v1alpha1.CauseReadyTimeout
+		if move.Spec.Reason == v1alpha1.ReasonReturn && short && j.Now.Before(ended(move).Add(shortageMemory)) {
 			for _, launch := range move.Spec.Launch {
 				prices = prices.Without(launch.InstanceType, launch.Zone, launch.CapacityType)
 			}

@@ -52,7 +52,8 @@ func TestPodsReturnOnceTheShortageEnds(t *testing.T) {
 		return failed.Status.Phase.Finished()
 	})
 	s.Update(policy, func() { policy.Spec.ReturnToPreferred.Enabled = false })
-	if failed.Spec.Reason != v1alpha1.ReasonReturn || failed.Status.Cause != v1alpha1.CauseNoCapacity {
+	// While the provider remembers the shortage, Karpenter does not ask again, and the Move just times out.
+	if cause := failed.Status.Cause; failed.Spec.Reason != v1alpha1.ReasonReturn || cause != v1alpha1.CauseNoCapacity && cause != v1alpha1.CauseReadyTimeout {
 		t.Errorf("the %s ended with %s: %s", failed.Spec.Reason, failed.Status.Cause, failed.Status.Message)
 	}
 	s.awaitState(policy, v1alpha1.PoolSettled)
