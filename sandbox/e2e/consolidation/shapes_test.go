@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/belay-sh/belay/api/v1alpha1"
 	"github.com/belay-sh/belay/sandbox/cluster"
@@ -89,22 +90,54 @@ func zones(s scenario, _ *kit.Pool) {
 	}
 }
 
+// killLeaderIn does something to a Move, and kills the leader when the Move then enters the phase. It watches, so it
+// cannot miss a short phase.
+func (s scenario) killLeaderIn(phase v1alpha1.MovePhase, changes watch.Interface, do func()) {
+	s.t.Helper()
+	leader := s.Env.Leader(s.t)
+	do()
+	for timeout := time.After(cluster.Patience); ; {
+		select {
+		case <-timeout:
+			s.t.Fatalf("no Move became %s", phase)
+		case change, open := <-changes.ResultChan():
+			if !open {
+				s.t.Fatalf("the watch ended before a Move became %s", phase)
+			}
+			if move, ok := change.Object.(*v1alpha1.Move); ok && move.Status.Phase == phase && move.Spec.Policy == s.Name {
+				leader.Kill()
+				startOperator(s.t, s.Env, "--leader-elect")
+				return
+			}
+		}
+	}
+}
+
 func killTheLeaderInEachPhase(s scenario) {
-	kill := func(move *v1alpha1.Move, phase v1alpha1.MovePhase) {
-		leader := s.Env.Leader(s.t)
-		s.AwaitPhase(move, phase)
-		leader.Kill()
-		startOperator(s.t, s.Env, "--leader-elect")
-	}
-	s.oversized("c", kit.StartsIn(2*time.Second)).Change(kit.Boot(3 * time.Second))
-	watcher := s.Watch()
-	policy := s.policy(mode(v1alpha1.ConsolidationApprove))
-	move := s.AwaitMove()
-	kill(move, v1alpha1.MoveProposed)
-	s.Env.MustCLI(s.t, "approve", move.Name)
-	for _, phase := range []v1alpha1.MovePhase{v1alpha1.MoveReserving, v1alpha1.MoveHandingOver, v1alpha1.MoveRetiring} {
-		kill(move, phase)
-	}
+	s.oversized("c", kit.StartsIn(2*time.Second)).Change(kit.Boot(5 * time.Second))
+	nodes, watcher := s.NodeNames(), s.Watch()
+	changes, err := s.Env.Client.Watch(s.t.Context(), &v1alpha1.MoveList{})
+	s.Must(err)
+	defer changes.Stop()
+
+	var policy *v1alpha1.ConsolidationPolicy
+	s.killLeaderIn(v1alpha1.MoveProposed, changes, func() { policy = s.policy(mode(v1alpha1.ConsolidationApprove)) })
+	undone := s.AwaitMove()
+	s.killLeaderIn(v1alpha1.MoveReserving, changes, func() { s.Env.MustCLI(s.t, "approve", undone.Name) })
+	s.Update(undone, func() { undone.Spec.Cancel = "the test changed its mind" })
+	s.killLeaderIn(v1alpha1.MoveRollingBack, changes, func() {})
+	s.AwaitPhase(undone, v1alpha1.MoveRolledBack)
+	s.assertUntouched(watcher, nodes)
+
+	// Without the failed Move, there is no back-off.
+	s.Delete(undone)
+	s.Eventually("the Move is proposed again", func() bool {
+		moves := s.Moves()
+		return len(moves) == 1 && moves[0].Status.Phase == v1alpha1.MoveProposed
+	})
+	move, watcher := s.AwaitMove(), s.Watch()
+	s.killLeaderIn(v1alpha1.MoveHandingOver, changes, func() { s.Env.MustCLI(s.t, "approve", move.Name) })
+	s.killLeaderIn(v1alpha1.MoveRetiring, changes, func() {})
 	s.AwaitPhase(move, v1alpha1.MoveSucceeded)
 	s.awaitState(policy, v1alpha1.PoolSettled)
 	s.AssertClean()
