@@ -2,6 +2,8 @@
 package doctest
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
 	"io/fs"
 	"net/url"
@@ -11,6 +13,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/belay-sh/belay/internal/catalog"
 )
 
 const root = "../.."
@@ -115,8 +119,15 @@ func TestBlocks(t *testing.T) {
 					dir = workspace(t)
 				}
 				err = runShell(t, dir, b.text)
-			case "json", "csv", "text", "mermaid", "go":
-				err = checkData(b.kind, b.text)
+			case "csv":
+				_, err = catalog.Parse("catalog.csv", []byte(b.text))
+			case "json":
+				err = json.Unmarshal([]byte(b.text), new(json.RawMessage))
+			case "text", "mermaid":
+			case "diff":
+				if p.path != "docs/lint.md" {
+					err = errors.New("only the diffs of docs/lint.md are tested, by internal/lint")
+				}
 			default:
 				err = fmt.Errorf("no test knows blocks of kind %q", b.kind)
 			}

@@ -3,7 +3,6 @@ package doctest
 import (
 	"bufio"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
+	_ "sigs.k8s.io/karpenter/kwok/apis/v1alpha1" // Adds the sandbox's node class to the scheme.
 
 	"github.com/belay-sh/belay/internal/catalog"
 	"github.com/belay-sh/belay/internal/cli/command"
@@ -111,18 +111,6 @@ func checkValues(values string) error {
 		}
 	}
 	return admit(strings.Join(known, "\n---\n"))
-}
-
-// checkData checks the blocks that are neither objects nor commands, as far as they have a form.
-func checkData(kind, text string) error {
-	switch kind {
-	case "csv":
-		_, err := catalog.Parse("catalog.csv", []byte(text))
-		return err
-	case "json":
-		return json.Unmarshal([]byte(text), new(json.RawMessage))
-	}
-	return nil
 }
 
 func TestTheChecksCatchMistakes(t *testing.T) {
