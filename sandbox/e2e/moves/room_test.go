@@ -110,6 +110,21 @@ func TestZonalVolumeKeepsItsZone(t *testing.T) {
 	}
 }
 
+func TestNodeLocalVolumeCannotMove(t *testing.T) {
+	s := scenario(t, "local")
+	s.Pool(kit.Static(1))
+	node := s.Node(s.Settle()[0])
+	s.Deployment("cache", 1, "1", kit.Mounts(s.Volume("disk", corev1.LabelHostname, node.Labels[corev1.LabelHostname])))
+	s.Settle()
+	watcher := s.Watch()
+
+	move := s.Move(node.Name)
+	ends(s, move, v1alpha1.MoveRolledBack)
+
+	assertCause(s, move, v1alpha1.CauseBlocked)
+	assertSmooth(s, watcher, 0, 0)
+}
+
 func TestGPUNodeIsReplacedByOne(t *testing.T) {
 	s := scenario(t, "gpu")
 	s.Pool(kit.Types("c-4x", "g-4x"))
@@ -215,24 +230,24 @@ func TestPreemptedPlaceholdersAreMadeAgain(t *testing.T) {
 
 func TestRoomThatKeepsBeingTakenRollsBack(t *testing.T) {
 	s := scenario(t, "taken")
-	pool := s.Pool(kit.Limit(corev1.ResourceCPU, "12"))
-	s.Deployment("web", 3, "1200m")
-	s.Settle()
+	pool, _ := fullNode(s)
 	watcher := s.Watch()
 	held := holdWithRoom(s, pool)
 
-	intruders := 0
-	s.Eventually("the Move gives up", func() bool {
-		if node := roomHeld(s, 3); node != "" {
-			intruders++
-			intrude(s, fmt.Sprintf("intruder-%d", intruders), node)
+	for room, intruders := held.room, 1; room != ""; intruders++ {
+		if intruders > 10 {
+			t.Fatal("the Move keeps launching nodes")
 		}
-		return s.Get(held.Move) && held.Status.Phase.Finished()
-	})
+		intrude(s, fmt.Sprintf("intruder-%d", intruders), room)
+		s.Eventually("the Move has other room, or gives up", func() bool {
+			room = roomHeld(s, 3)
+			return room != "" || s.Get(held.Move) && held.Status.Phase.Finished()
+		})
+	}
 	ends(s, held.Move, v1alpha1.MoveRolledBack)
 
-	assertCause(s, held.Move, v1alpha1.CauseRoomLost, v1alpha1.CauseNoRoom)
-	if got := watcher.Measure(); got.Stopped != 0 || intruders < 2 {
-		t.Errorf("measured %+v after %d intruders, want no Pod stopped and two intruders or more", got, intruders)
+	assertCause(s, held.Move, v1alpha1.CauseRoomLost)
+	if got := watcher.Measure(); got.Stopped != 0 {
+		t.Errorf("%d Pods were evicted or preempted, want none", got.Stopped)
 	}
 }

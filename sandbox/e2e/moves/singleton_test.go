@@ -5,6 +5,7 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	rotationv1 "github.com/belay-sh/belay/api/noderotation/v1alpha1"
 	"github.com/belay-sh/belay/api/v1alpha1"
@@ -45,6 +46,13 @@ func TestOneReplicaThatMustNotRunTwiceIsEvictedFirst(t *testing.T) {
 	for name, prepare := range map[string]func(*kit.Scenario){
 		"opt-out": func(s *kit.Scenario) { singleton(s, kit.Annotation(v1alpha1.SurgeAnnotation, "false")) },
 		"volume":  func(s *kit.Scenario) { singleton(s, kit.Mounts(s.Volume("data", kit.ScenarioLabel, s.Name))) },
+		"no-surge": func(s *kit.Scenario) {
+			singleton(s)
+			deployment := web(s)
+			s.Update(deployment, func() {
+				deployment.Spec.Strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{MaxSurge: new(intstr.FromInt32(0)), MaxUnavailable: new(intstr.FromInt32(1))}
+			})
+		},
 		"recreate": func(s *kit.Scenario) {
 			singleton(s)
 			deployment := web(s)
