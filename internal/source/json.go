@@ -128,7 +128,7 @@ func (s *jsonStream) list(implied typeMeta) error {
 func (s *jsonStream) add(value []byte, line int, implied typeMeta) {
 	if len(s.text)+len(value) > cap(s.text) {
 		s.flush()
-		s.text = make([]byte, 0, max(batchBytes, len(value)))
+		s.text = s.loader.buffer()
 	}
 	from := len(s.text)
 	s.text = append(s.text, value...)
@@ -136,9 +136,10 @@ func (s *jsonStream) add(value []byte, line int, implied typeMeta) {
 }
 
 func (s *jsonStream) flush() {
-	items := s.items
-	s.items = nil
+	items, text := s.items, s.text
+	s.items, s.text = nil, nil
 	s.loader.submit(s.file, func(b *batch) {
+		defer s.loader.recycle(text)
 		for _, it := range items {
 			b.decode(it)
 		}

@@ -24,6 +24,8 @@ type loader struct {
 	request Request
 	queue   chan chan *batch
 	drained chan struct{}
+	// spare holds buffers for reuse. Without it, they would be half of the garbage.
+	spare chan []byte
 
 	// The fields below belong to the draining goroutine until drained closes.
 	store    *snapshot.Store
@@ -56,6 +58,7 @@ func newLoader(request Request) *loader {
 		request: request, queue: make(chan chan *batch, runtime.GOMAXPROCS(0)+1), drained: make(chan struct{}),
 		store: snapshot.NewStore(), present: map[snapshot.Kind]bool{}, defined: map[string]*Manifest{}, problems: map[string]int{},
 	}
+	l.spare = make(chan []byte, cap(l.queue)+2)
 	l.input.Autoscaled = map[snapshot.WorkloadKey]bool{}
 	go func() {
 		defer close(l.drained)
@@ -75,6 +78,24 @@ func (l *loader) submit(file string, decode func(*batch)) {
 		decode(b)
 		pending <- b
 	}()
+}
+
+func (l *loader) buffer() []byte {
+	select {
+	case text := <-l.spare:
+		return text[:0]
+	default:
+		return make([]byte, 0, batchBytes)
+	}
+}
+
+func (l *loader) recycle(text []byte) {
+	if cap(text) == batchBytes {
+		select {
+		case l.spare <- text:
+		default:
+		}
+	}
 }
 
 func (l *loader) report(problem Problem) {
