@@ -4,6 +4,7 @@ package crd
 
 import (
 	"io/fs"
+	"slices"
 	"sync"
 
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
@@ -35,12 +36,26 @@ type Definition struct {
 type definitions map[schema.GroupVersionKind]*Definition
 
 // For returns the definition of one of Karpenter's or Belay's kinds, or nil.
-func For(kind schema.GroupVersionKind) *Definition {
-	switch kind.Group {
+func For(kind schema.GroupVersionKind) *Definition { return inGroup(kind.Group)[kind] }
+
+// KindsOf returns the kinds, sorted, in one version of Karpenter's or Belay's APIs.
+func KindsOf(version schema.GroupVersion) []string {
+	var kinds []string
+	for kind := range inGroup(version.Group) {
+		if kind.GroupVersion() == version {
+			kinds = append(kinds, kind.Kind)
+		}
+	}
+	slices.Sort(kinds)
+	return kinds
+}
+
+func inGroup(group string) definitions {
+	switch group {
 	case apis.Group:
-		return karpenter()[kind]
+		return karpenter()
 	case v1alpha1.GroupVersion.Group, rotationv1.GroupVersion.Group:
-		return belay()[kind]
+		return belay()
 	}
 	return nil
 }

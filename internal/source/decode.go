@@ -133,23 +133,30 @@ func (b *batch) explainUnknown(line int, t typeMeta, gvk schema.GroupVersionKind
 		b.failf(line, "this %s is %s, but Belay reads karpenter.sh/v1, the API of Karpenter 1.0 and later; convert it first", t.Kind, t.APIVersion)
 		return
 	}
-	for _, r := range snapshot.Kinds {
-		if !b.request.wants(snapshot.Kind(r.Kind)) {
-			continue
-		}
-		sameKind := strings.EqualFold(r.Kind, t.Kind) || strings.EqualFold(r.Plural, t.Kind)
-		switch {
-		case sameKind && t.APIVersion == "":
+	if i := slices.IndexFunc(snapshot.Kinds, func(r snapshot.Resource) bool { return meant(r, t, gvk) }); i >= 0 {
+		switch r := snapshot.Kinds[i]; {
+		case !b.request.wants(snapshot.Kind(r.Kind)):
+		case t.APIVersion == "":
 			b.failf(line, "this %s has no apiVersion; add \"apiVersion: %s\"", t.Kind, r.GroupVersion())
-		case sameKind && r.Group == gvk.Group:
-			b.failf(line, "%s %s is not a type that Belay reads; write \"apiVersion: %s\" and \"kind: %s\"", t.APIVersion, t.Kind, r.GroupVersion(), r.Kind)
-		case t.Kind == "" && gvk.Group == apis.Group && r.Group == apis.Group:
-			b.failf(line, "this %s object has no kind", t.APIVersion)
 		default:
-			continue
+			b.failf(line, "%s %s is not a type that Belay reads; write \"apiVersion: %s\" and \"kind: %s\"", t.APIVersion, t.Kind, r.GroupVersion(), r.Kind)
 		}
 		return
 	}
+	switch kinds := crd.KindsOf(gvk.GroupVersion()); {
+	case len(kinds) == 0:
+	case t.Kind == "":
+		b.failf(line, "this %s object has no kind", t.APIVersion)
+	case gvk.Group != apis.Group || gvk.Version == "v1":
+		b.failf(line, "%s has no kind %q; it has %s", t.APIVersion, t.Kind, strings.Join(kinds, ", "))
+	}
+}
+
+// meant reports whether the type is a slip for the resource's, and not someone else's kind of the same name.
+func meant(r snapshot.Resource, t typeMeta, gvk schema.GroupVersionKind) bool {
+	sameKind := strings.EqualFold(r.Kind, t.Kind) || strings.EqualFold(r.Plural, t.Kind)
+	product, _, _ := strings.Cut(r.Group, ".")
+	return sameKind && (t.APIVersion == "" || r.Group == gvk.Group || product != "" && strings.HasPrefix(strings.ToLower(t.APIVersion), product))
 }
 
 func (b *batch) decodeObject(it item, resource snapshot.Resource) {

@@ -198,8 +198,29 @@ func explainYAML(err error, text []byte) *lineError {
 	if strings.Contains(parts[2], "max depth") {
 		return tooDeep(line)
 	}
-	if at := regexp.MustCompile(`(?m)^ *[\t\x{a0}]+ *[^\s#]`).FindIndex(text); at != nil {
-		return &lineError{1 + bytes.Count(text[:at[0]], newline), "not valid YAML: this line is indented with a tab or a no-break space; use plain spaces"}
+	number := 0
+	for content := range bytes.Lines(text) {
+		// The parser often stumbles a line or two after the cause.
+		if number++; number >= line-2 && number <= line+1 {
+			if cause := pastingSlip(content); cause != "" {
+				return &lineError{number, "not valid YAML: " + cause}
+			}
+		}
 	}
 	return &lineError{line, "not valid YAML: " + parts[2]}
+}
+
+// pastingSlip names what an editor or a web page has left in a line, or returns "".
+func pastingSlip(line []byte) string {
+	switch content := bytes.TrimLeft(line, " "); {
+	case bytes.HasPrefix(content, []byte("\t")):
+		return "this line is indented with a tab; use spaces"
+	case bytes.HasPrefix(content, []byte("\u00a0")), bytes.Contains(content, []byte(":\u00a0")):
+		return "this line has a no-break space; use a plain one"
+	case bytes.HasPrefix(content, []byte("```")):
+		return "this line is a Markdown code fence; remove it"
+	case bytes.HasPrefix(content, []byte("//")):
+		return "a comment starts with #, not with //"
+	}
+	return ""
 }

@@ -51,17 +51,8 @@ In JSON, "allowed" is the budget before those nodes are subtracted, and null mea
 	return cmd
 }
 
-func parseTime(text string, zone *time.Location) (time.Time, error) {
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateTime, "2006-01-02 15:04", time.DateOnly} {
-		if at, err := time.ParseInLocation(layout, text, zone); err == nil && at.Year() >= 1970 && at.Year() <= 9000 {
-			return at, nil
-		}
-	}
-	return time.Time{}, fmt.Errorf("--at: %q is not a time such as 2027-01-09T03:00:00Z or \"2027-01-09 03:00\"", text)
-}
-
 func (o *budgetsOptions) run(cmd *cobra.Command, app *command.App, names []string) error {
-	zone, err := loadZone(o.timezone)
+	zone, err := command.LoadZone(o.timezone)
 	if err != nil {
 		return err
 	}
@@ -70,7 +61,7 @@ func (o *budgetsOptions) run(cmd *cobra.Command, app *command.App, names []strin
 	}
 	var at time.Time
 	if o.at != "" {
-		if at, err = parseTime(o.at, zone); err != nil {
+		if at, err = command.ParseTime(o.at, zone); err != nil {
 			return err
 		}
 	}

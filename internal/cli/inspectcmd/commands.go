@@ -4,7 +4,6 @@ package inspectcmd
 
 import (
 	"fmt"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -31,12 +30,4 @@ func complete[T ~string](cmd *cobra.Command, flag string, values ...T) {
 		words[i] = string(value)
 	}
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)))
-}
-
-func loadZone(name string) (*time.Location, error) {
-	zone, err := time.LoadLocation(name)
-	if err != nil {
-		return nil, fmt.Errorf("--timezone: %q is not an IANA time zone, such as Europe/Berlin or UTC", name)
-	}
-	return zone, nil
 }

@@ -1,14 +1,8 @@
 package inspectcmd
 
 import (
-	"compress/gzip"
 	"context"
-	"errors"
-	"fmt"
 	"io"
-	"os"
-	"path/filepath"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -39,7 +33,7 @@ Names, labels and provider IDs stay.`,
 		if len(args) == 0 || args[0] == "-" {
 			return save(app.Out)
 		}
-		return writeWhole(args[0], save)
+		return command.WriteWhole(args[0], save)
 	}
 	return cmd
 }
@@ -54,32 +48,4 @@ func archive(ctx context.Context, app *command.App, files *input.Flags, out io.W
 	}
 	input.Notef(app, "saved %s", count(saved.Objects, "object"))
 	return nil
-}
-
-// writeWhole replaces a file only once all of it is written, so that a failure leaves an earlier one as it was.
-func writeWhole(path string, write func(io.Writer) error) error {
-	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
-		return fmt.Errorf("%s is not a plain file; name one, or redirect standard output", path)
-	}
-	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+"-*")
-	if err != nil {
-		return fmt.Errorf("write %s: %w", path, errors.Unwrap(err))
-	}
-	defer os.Remove(file.Name())
-	defer file.Close()
-	if strings.HasSuffix(path, ".gz") {
-		zipped := gzip.NewWriter(file)
-		if err = write(zipped); err == nil {
-			err = zipped.Close()
-		}
-	} else {
-		err = write(file)
-	}
-	if err == nil {
-		err = file.Close()
-	}
-	if err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
 }
