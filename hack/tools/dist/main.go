@@ -125,7 +125,7 @@ func (r *release) build(platform v1.Platform, scratch string) ([]byte, error) {
 	const variables = "github.com/belay-sh/belay/internal/version"
 	path := filepath.Join(scratch, "belay")
 	build := exec.Command("go", "build", "-o", path, "-trimpath="+strconv.FormatBool(r.trimPath),
-		fmt.Sprintf("-ldflags=-s -w -X %[1]s.release=%s -X %[1]s.commit=%s", variables, r.version, r.commit), "./cmd/belay")
+		fmt.Sprintf("-ldflags=-s -w -X %[1]s.release=%[2]s -X %[1]s.commit=%[3]s", variables, r.version, r.commit), "./cmd/belay")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+platform.OS, "GOARCH="+platform.Architecture)
 	if _, err := r.run(build); err != nil {
 		return nil, err

@@ -127,6 +127,9 @@ func checkRotates(t *testing.T, site site, s *kit.Scenario, belay string) {
 		t.Errorf("the nodes are %v, want one in place of %s", now, old)
 	}
 	s.AssertClean()
+	if page := run(t, site.command(t, belay, "report")); !strings.Contains(page, s.NodeNames()[0]) || !strings.Contains(page, "policy "+s.Name) {
+		t.Errorf("the report of the live cluster lacks the new node or its policy:\n%s", page)
+	}
 	// Without its Lease, the next operator need not wait for this one's to lapse.
 	operator.Process.Kill()
 	run(t, site.command(t, "kubectl", "delete", "lease", lease, "--namespace", kit.Namespace))
