@@ -79,7 +79,7 @@ func (p *Policy) lead(lifetime Lifetime, period time.Duration) Lead {
 	if lifetime.GraceSet {
 		lead.Drain = min(lead.Drain, lifetime.Grace)
 	}
-	lead.Wanted = min(time.Duration(p.Chances), longestDuration/period)*period + lead.Bound
+	lead.Wanted = periods(p.Chances, period) + lead.Bound
 	switch {
 	case !lifetime.Expires:
 	case p.Age == 0:
@@ -88,6 +88,11 @@ func (p *Policy) lead(lifetime Lifetime, period time.Duration) Lead {
 		lead.Chances = max(0, int((lifetime.ExpireAfter-lead.Bound-p.Age)/period))
 	}
 	return lead
+}
+
+// periods is n times the period, but never so long as to overflow.
+func periods(n int, period time.Duration) time.Duration {
+	return time.Duration(min(n, int(longestDuration/period))) * period
 }
 
 // StartsIn is how many rotations the pool can start in a window of this length.

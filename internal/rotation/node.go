@@ -79,7 +79,7 @@ func (p *Pool) chances(n int, from, to time.Time) []window.Interval {
 	}
 	// With no openings to count, a chance is one period; or, ahead of an exclusion, one day.
 	if schedule.Open(to) {
-		return []window.Interval{{Start: to.Add(-p.Cadence.Period * time.Duration(min(n, mostChances))), End: to}}
+		return []window.Interval{{Start: to.Add(-periods(n, p.Cadence.Period)), End: to}}
 	}
 	last := schedule.Last(1, from, to)
 	if len(last) > 0 {
@@ -87,9 +87,6 @@ func (p *Pool) chances(n int, from, to time.Time) []window.Interval {
 	}
 	return last
 }
-
-// mostChances keeps a count of one-minute chances from overflowing a duration.
-const mostChances = int(longestDuration / time.Minute)
 
 // fallback begins when too little time is left for a rotation: either before
 // the node expires, or before the last window that it will see closes.
