@@ -6,7 +6,15 @@ import (
 	"math/bits"
 )
 
-var tHot, tCold, tGather, tNoise, tBlink, tTrials, tShort, tChurn, tKept = 0.02, 0.002, 0.05, 0.3, 0.05, 2.0, 0.5, 0.25, 0.5
+// These were tuned on generated fleets.
+const (
+	// The temperature falls from hot to cold, in shares of a node's price.
+	hot, cold = 0.02, 0.002
+	// The weights, beside the cost, of gathered spare room and of falling short of the least saving.
+	gatheredWeight, shortfallWeight = 0.05, 0.5
+	// churnCharge is the part of the least saving that every further retired node has to earn.
+	churnCharge = 0.15
+)
 
 // search looks for better Moves than the patch's drafts, by taking a packing apart and putting it together again,
 // and by accepting a worse one now and then. It returns false if it finds none.
@@ -27,7 +35,8 @@ func (p *patch) search(ctx context.Context) (best []*draft, found bool) {
 	tolerance, judged := scale*1e-6, math.Inf(1)
 	for round := 0; k.work < p.steps && (round%256 != 0 || ctx.Err() == nil); round++ {
 		k.work += 40
-		if !k.ruin() || !k.recreate() {
+		before := bits.OnesCount64(k.retired())
+		if !k.ruin() || !k.recreate() || k.overgrown(before) {
 			k.undo()
 			continue
 		}
@@ -38,14 +47,28 @@ func (p *patch) search(ctx context.Context) (best []*draft, found bool) {
 				best, bestScore, found = drafts, score, true
 			}
 		}
-		temperature := scale * tHot * math.Pow(tCold/tHot, float64(k.work)/float64(p.steps))
-		if next <= energy || next < energy-temperature*math.Log(p.dice.fraction()) {
-			energy, k.journal = next, k.journal[:0]
+		if next <= energy || k.risks((next-energy)/scale) {
+			energy = next
+			k.keep()
 		} else {
 			k.undo()
 		}
 	}
 	return best, found
+}
+
+// risks decides whether to accept a packing that is worse by this share of a node's price.
+func (k *packing) risks(loss float64) bool {
+	const hopeless = 10
+	if loss > hopeless*hot {
+		return false
+	}
+	temperature := hot * math.Pow(cold/hot, float64(k.work)/float64(k.steps))
+	return k.dice.chance(math.Exp(-loss / temperature))
+}
+
+func (k *packing) overgrown(retiredBefore int) bool {
+	return bits.OnesCount64(k.retired()) > max(1, retiredBefore) && bits.OnesCount64(k.launched) > manyLaunches
 }
 
 // energy is what the search lowers. promise is about the score that the packing would get as Moves.
@@ -62,15 +85,12 @@ func (k *packing) energy() (energy, promise float64) {
 		spare := k.rate.of(&b.free)
 		gathered += spare * spare / b.price
 	}
-	for set := k.kept; set != 0; set &= set - 1 {
-		gathered += k.bins[bits.TrailingZeros64(set)].value * tKept
-	}
 	promise = k.score(retired, launched, bits.OnesCount64(k.retired())+bits.OnesCount64(k.launched))
 	shortfall := max(0, retired*k.MinSaving/100-(retired-launched))
 	if k.returning {
 		shortfall = 0
 	}
-	energy = tShort*shortfall - promise - tGather*gathered
+	energy = shortfallWeight*shortfall - promise - gatheredWeight*gathered
 	if shortfall > 0 {
 		return energy, 0
 	}
@@ -84,7 +104,7 @@ func (p *patch) score(retired, launched float64, nodes int) float64 {
 	if p.returning {
 		return bounty*retired - launched*(1+perNode*float64(nodes))
 	}
-	return retired*(1-tChurn*p.MinSaving/100-perNode*float64(nodes)) - launched
+	return retired*(1-churnCharge*p.MinSaving/100-perNode*float64(nodes)) - launched
 }
 
 // ruin sets some pieces loose. It returns false if there was nothing to do.

@@ -25,7 +25,7 @@ type cluster struct {
 	pools      []*pool
 	unpooled   *pool
 	hosts      []*host
-	shapes     []*shape
+	allShapes  []*shape
 	// keys are the node labels that any constraint reads, apart from the hostname.
 	keys     []string
 	cells    []*cell

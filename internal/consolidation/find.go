@@ -15,8 +15,11 @@ import (
 // MaxMaxNodes is the highest MaxNodes that the search can honour.
 const MaxMaxNodes = 48
 
-// waveShares is how the steps are split between the waves. The search ends with the first wave that finds nothing.
-var waveShares = []float64{0.6, 0.2, 0.08, 0.04, 0.02, 0.02, 0.02, 0.02}
+// waveShares is how the steps are split between the waves.
+var waveShares = []float64{0.5, 0.26, 0.1, 0.04, 0.03, 0.03, 0.02, 0.02}
+
+// worthAWave is the share of the cost that a wave must save for another to follow.
+const worthAWave = 0.003
 
 // Find plans the cluster. If ctx ends first, it returns the best plan so far.
 func Find(ctx context.Context, snap *snapshot.Snapshot, market *catalog.Market, options Options) Plan {
@@ -41,7 +44,7 @@ func Find(ctx context.Context, snap *snapshot.Snapshot, market *catalog.Market, 
 			}
 		})
 		plan.Moves = append(plan.Moves, c.carryOut(w.drafts, i+1)...)
-		if len(w.drafts) == 0 || ctx.Err() != nil || options.FirstWaveOnly || i+1 == len(waveShares) {
+		if len(w.drafts) == 0 || c.cost() > cost*(1-worthAWave) || ctx.Err() != nil || options.FirstWaveOnly || i+1 == len(waveShares) {
 			break
 		}
 		c.prepare()
@@ -57,7 +60,7 @@ func Find(ctx context.Context, snap *snapshot.Snapshot, market *catalog.Market, 
 // afford it, and because one node more or less matters more there.
 func stepsFor(size int) float64 {
 	n := float64(size)
-	return min(500e3*n, 120e6+40e3*n, 500e6+15e3*n)
+	return min(500e3*n, 120e6+20e3*n, 300e6+5e3*n)
 }
 
 // describe returns the plan that changes nothing.
@@ -90,6 +93,8 @@ func (c *cluster) heldBack(ctx context.Context, d *dice, steps int) (held []Held
 	c.prepare()
 	w := c.newWave(d.fork())
 	w.search(ctx, steps, func(int) {})
+	// Karpenter removes empty nodes under another budget.
+	w.drafts = slices.DeleteFunc(w.drafts, func(d *draft) bool { return len(d.trips) == 0 })
 	for _, p := range c.pools[1:] {
 		h := HeldBack{NodePool: p.Name, Allowed: allowed[p.id]}
 		// A draft that several budgets bar is counted for the first.

@@ -51,7 +51,7 @@ func (c *cluster) groups() []*group {
 			}
 			seen[from] = true
 			for _, to := range c.cells {
-				if cells.find(to.id) != cells.find(h.cell.id) && to.pool.weight >= h.pool.weight && from.placement.Admits(to.sample) {
+				if cells.find(to.id) != cells.find(h.cell.id) && to.pool.weight >= h.pool.weight && c.admits(from.placement)[to.id] {
 					cells.join(to.id, h.cell.id)
 				}
 			}
@@ -68,8 +68,8 @@ func (c *cluster) groups() []*group {
 		byRoot[root].hosts = append(byRoot[root].hosts, h)
 		byRoot[root].size += h.size()
 	}
-	for _, s := range c.shapes {
-		if g := byRoot[cells.find(s.cell.id)]; g != nil {
+	for _, s := range c.allShapes {
+		if g := byRoot[cells.find(s.id)]; g != nil {
 			g.shapes = append(g.shapes, s)
 		}
 	}

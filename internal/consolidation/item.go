@@ -156,7 +156,7 @@ func (c *cluster) prepare() {
 		h.room.floor()
 		c.glue(h)
 	}
-	inParallel(len(c.shapes), func(i int) { c.shapes[i].chooseBest(&demand) })
+	inParallel(len(c.allShapes), func(i int) { c.allShapes[i].chooseBest(&demand) })
 }
 
 func (c *cluster) constrain(it *item, spreads map[spreadKey]*spread) {
@@ -300,13 +300,13 @@ func (c *cluster) seeks(seeker, other *item) bool {
 
 // welcomes reports whether a node suits the item as well as its home does, apart from room and hostname rules. It
 // takes the placements' own Admits for granted.
-func (it *item) welcomes(node *fit.Node, p *pool, anyZone bool) bool {
-	if p.weight < it.home.pool.weight {
+func (it *item) welcomes(node *fit.Node, in *cell, anyZone bool) bool {
+	if in.pool.weight < it.home.pool.weight {
 		return false
 	}
-	if !anyZone {
+	if !anyZone && in != it.home.cell {
 		for _, key := range it.pins {
-			if node.Labels()[key] != it.home.Labels()[key] {
+			if key == zoneKey && in.zone != it.home.cell.zone || key != zoneKey && node.Labels()[key] != it.home.Labels()[key] {
 				return false
 			}
 		}

@@ -11,8 +11,13 @@ const (
 	loose  = -2
 )
 
-// maxLaunches is the most new nodes that a patch can have.
-const maxLaunches = 24
+const (
+	// maxLaunches is the most new nodes that a patch can have.
+	maxLaunches = 32
+	// manyLaunches is where a Move stops growing. Beyond it, there would be no launches left to house the further
+	// Pods well, and a later wave would have to move them again.
+	manyLaunches = 12
+)
 
 // bin is a node that takes pieces: first the patch's sites, then its launches.
 type bin struct {
@@ -31,11 +36,8 @@ type bought struct {
 	shape, zone int
 }
 
-// change is one step that can be undone: a piece's last place, or a bin's last purchase.
-type change struct {
-	piece, bin int
-	bought     bought
-}
+// change is one step that can be undone: a piece has left a bin or, if piece is -1, a bin has been bought anew.
+type change struct{ piece, bin int }
 
 // packing is one way to house a patch's pieces.
 type packing struct {
@@ -52,6 +54,8 @@ type packing struct {
 	// zoneCounts and arrivals hold, by spread and zone, all the Pods and the moved ones.
 	zoneCounts, arrivals [][]int
 	journal              []change
+	// sold holds what each bin that was bought anew stood for before.
+	sold []bought
 	// work counts the steps taken, as a stand-in for time that is the same on every machine.
 	work int
 
@@ -64,9 +68,13 @@ func newPacking(p *patch) *packing {
 	k := &packing{
 		patch: p, bins: make([]bin, len(p.sites)+maxLaunches), at: slices.Repeat([]int{atHome}, len(p.pieces)),
 		unplaced: make([]uint64, (len(p.pieces)+63)/64), retiredIn: make([]int, len(p.pools)),
+		journal: make([]change, 0, 2*len(p.pieces)), scratch: make([]int, 0, len(p.pieces)),
 	}
 	counts := make([]int16, len(k.bins)*len(p.slots))
+	const usualMembers = 16
+	members := make([]int, len(k.bins)*usualMembers)
 	for i := range k.bins {
+		k.bins[i].members = members[i*usualMembers:][:0:usualMembers]
 		k.bins[i].counts = counts[i*len(p.slots):][:len(p.slots)]
 	}
 	for _, s := range p.spreads {
@@ -76,7 +84,7 @@ func newPacking(p *patch) *packing {
 		k.furnish(i)
 	}
 	k.resume()
-	k.journal = k.journal[:0]
+	k.keep()
 	return k
 }
 
@@ -194,7 +202,8 @@ func (k *packing) account(i, where, sign int) {
 
 // buy changes what a bin stands for. Its zone may change only while it holds no piece with a spread.
 func (k *packing) buy(i int, what bought) {
-	k.journal = append(k.journal, change{piece: -1, bin: i, bought: k.bins[i].bought})
+	k.journal = append(k.journal, change{piece: -1, bin: i})
+	k.sold = append(k.sold, k.bins[i].bought)
 	k.swap(i, what)
 }
 
@@ -223,11 +232,16 @@ func (k *packing) undo() {
 		if c.piece >= 0 {
 			k.shift(c.piece, c.bin)
 		} else {
-			k.swap(c.bin, c.bought)
+			last := len(k.sold) - 1
+			k.swap(c.bin, k.sold[last])
+			k.sold = k.sold[:last]
 		}
 	}
-	k.journal = k.journal[:0]
+	k.keep()
 }
+
+// keep makes the changes so far final.
+func (k *packing) keep() { k.journal, k.sold = k.journal[:0], k.sold[:0] }
 
 // empty sets a bin's pieces loose.
 func (k *packing) empty(i int) {
@@ -286,14 +300,14 @@ func (k *packing) zoneOpen(spread, zone int) bool {
 	return counts[zone]+1-s.least(counts) <= s.maxSkew
 }
 
-// spreadsHold reports whether every zone that gains a Pod ends within the skew. Placing keeps to that, but taking
-// pieces home again may not.
+// spreadsHold reports whether every zone ends within the skew, unless it was beyond it before, gains no Pod and gets
+// no worse. The scheduler looks only at the zone that a Pod goes to, so it would let a Move drain the emptiest one.
 func (k *packing) spreadsHold() bool {
 	for i, s := range k.spreads {
 		counts := k.zoneCounts[i]
 		least := s.least(counts)
 		for _, zone := range s.zones {
-			if k.arrivals[i][zone] > 0 && counts[zone]-least > s.maxSkew {
+			if skew := counts[zone] - least; skew > s.maxSkew && (k.arrivals[i][zone] > 0 || skew > s.counts[zone]-s.least(s.counts)) {
 				return false
 			}
 		}

@@ -20,9 +20,14 @@ type patch struct {
 	// most is how many nodes may be retired, and steps how much work may be done.
 	most, steps int
 	// returning makes the search retire the first site whatever it costs, into new nodes only.
-	returning bool
+	returning       bool
+	anyCapacityType bool
 
-	// compile fills in the rest.
+	compiled
+}
+
+// compiled is the part of a patch that exists only during its search.
+type compiled struct {
 	pieces  []piece
 	shapes  []*shape
 	inZone  []uint64
@@ -66,6 +71,12 @@ type piece struct {
 
 func (p *patch) compile() {
 	var demand vector
+	type entry struct {
+		value float64
+		site  int
+		*item
+	}
+	var entries []entry
 	for i := range p.sites {
 		s := &p.sites[i]
 		p.measure(s)
@@ -73,13 +84,22 @@ func (p *patch) compile() {
 			continue
 		}
 		for _, it := range s.items {
-			p.pieces = append(p.pieces, piece{need: it.need, spread: -1, site: i, item: it})
+			entries = append(entries, entry{site: i, item: it})
 			demand.add(&it.need)
 		}
 	}
 	p.chooseShapes()
 	p.price(&demand)
-	slices.SortStableFunc(p.pieces, func(a, b piece) int { return cmp.Compare(b.value, a.value) })
+	// A Pod that asks for nothing still takes a slot.
+	least := p.rate.of(&demand)/float64(100*max(1, len(entries))) + 1e-9
+	for i := range entries {
+		entries[i].value = max(least, p.rate.of(&entries[i].need))
+	}
+	slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(b.value, a.value) })
+	p.pieces = make([]piece, len(entries))
+	for i, e := range entries {
+		p.pieces[i] = piece{need: e.need, value: e.value, spread: -1, site: e.site, item: e.item}
+	}
 	p.number()
 	admitted := map[*fit.Placement]reach{}
 	for i := range p.pieces {
@@ -122,20 +142,22 @@ func (p *patch) chooseShapes() {
 	}
 	var admitted [][]bool
 	var capacityTypes []string
-	seen := map[*fit.Placement]bool{}
-	for i := range p.pieces {
-		it := p.pieces[i].item
-		if placement := it.placements[0]; !seen[placement] {
-			seen[placement], admitted = true, append(admitted, p.admitted[placement])
+	var seen []*fit.Placement
+	for _, s := range p.sites {
+		if !s.retirable {
+			continue
 		}
-		if !slices.Contains(capacityTypes, it.home.capacityType) {
-			capacityTypes = append(capacityTypes, it.home.capacityType)
+		capacityTypes = append(capacityTypes, s.capacityType)
+		for _, it := range s.items {
+			if placement := it.placements[0]; !slices.Contains(seen, placement) {
+				seen, admitted = append(seen, placement), append(admitted, p.admitted[placement])
+			}
 		}
 	}
 	others := slices.DeleteFunc(slices.Clone(p.offered), func(s *shape) bool {
 		return len(s.best) == 0 || slices.Contains(p.shapes, s) ||
-			!p.anyCapacityType() && !slices.Contains(capacityTypes, s.capacityType) ||
-			!slices.ContainsFunc(admitted, func(byShape []bool) bool { return byShape[s.id] })
+			!p.anyCapacityType && !slices.Contains(capacityTypes, s.capacityType) ||
+			!slices.ContainsFunc(admitted, func(byCell []bool) bool { return byCell[s.id] })
 	})
 	shuffle(p.dice, others)
 	p.shapes = append(p.shapes, others[:min(len(others), maxSites-len(p.shapes))]...)
@@ -146,13 +168,14 @@ func (p *patch) chooseShapes() {
 	}
 }
 
-// anyCapacityType holds for a Return, because the preferred pool's capacity type is part of the preference.
-func (p *patch) anyCapacityType() bool { return p.AnyCapacityType || p.returning }
-
-// price gives each piece a value: about what its room is worth.
+// price finds what room is worth here.
 func (p *patch) price(demand *vector) {
 	var supplies []*supply
-	for _, s := range p.shapes {
+	for i, s := range p.shapes {
+		// Zones mostly repeat each other.
+		if slices.ContainsFunc(p.shapes[:i], s.sameOffers) {
+			continue
+		}
 		for _, o := range s.best {
 			supplies = append(supplies, &o.supply)
 		}
@@ -162,12 +185,9 @@ func (p *patch) price(demand *vector) {
 			supplies = append(supplies, &supply{s.allocatable, s.price})
 		}
 	}
-	p.rate = fairRate(demand, supplies, tMargin, 1)
-	// A Pod that asks for nothing still takes a slot.
-	least := p.rate.of(demand)/float64(100*max(1, len(p.pieces))) + 1e-9
-	for i := range p.pieces {
-		p.pieces[i].value = max(least, p.rate.of(&p.pieces[i].need))
-	}
+	// Packing by one resource alone wastes the other.
+	const margin = 0.15
+	p.rate = fairRate(demand, supplies, margin, 1)
 }
 
 // number gives the counters that any piece minds small numbers, and finds the spreads that the patch may change.
@@ -207,13 +227,14 @@ func (p *patch) number() {
 type reach struct{ sites, shapes uint64 }
 
 func (p *patch) reachOf(placement *fit.Placement) (r reach) {
-	for i, s := range p.sites {
-		if s.receives && !p.returning && placement.Admits(s.Node) {
+	byCell, byName := p.admitted[placement], slices.Contains(placement.Keys(), hostname)
+	for i := range p.sites {
+		if s := &p.sites[i]; s.receives && !p.returning && (byName && placement.Admits(s.Node) || !byName && byCell[s.cell.id]) {
 			r.sites |= 1 << i
 		}
 	}
 	for i, s := range p.shapes {
-		if p.admitted[placement][s.id] {
+		if byCell[s.cell.id] {
 			r.shapes |= 1 << i
 		}
 	}
@@ -237,7 +258,7 @@ func (p *patch) route(pc *piece, admitted map[*fit.Placement]reach) {
 	}
 	counted := func(zone int) bool { return !anyZone || slices.Contains(it.spread.zones, zone) }
 	for i := range p.sites {
-		if s := &p.sites[i]; r.sites&(1<<i) != 0 && pc.need.within(&s.vacancy.room) && counted(s.cell.zone) && it.welcomes(s.Node, s.pool, anyZone) {
+		if s := &p.sites[i]; r.sites&(1<<i) != 0 && pc.need.within(&s.vacancy.room) && counted(s.cell.zone) && it.welcomes(s.Node, s.cell, anyZone) {
 			pc.sites |= 1 << i
 		}
 	}
@@ -246,8 +267,8 @@ func (p *patch) route(pc *piece, admitted map[*fit.Placement]reach) {
 		return
 	}
 	for i, s := range p.shapes {
-		if r.shapes&(1<<i) != 0 && (p.anyCapacityType() || s.capacityType == it.home.capacityType) &&
-			counted(s.zone) && it.welcomes(s.probe, s.pool, anyZone) && it.tolerates(s.marks) {
+		if r.shapes&(1<<i) != 0 && (p.anyCapacityType || s.capacityType == it.home.capacityType) &&
+			counted(s.zone) && it.welcomes(s.sample, s.cell, anyZone) && it.tolerates(s.marks) {
 			pc.shapes |= 1 << i
 		}
 	}

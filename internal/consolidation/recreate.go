@@ -5,6 +5,14 @@ import (
 	"math/bits"
 )
 
+// These keep the same pieces from being packed the same way every time.
+const (
+	// blinkChance is how often a bin is overlooked.
+	blinkChance = 0.02
+	// Each launch is the best of a few guesses, whose ratings are off by up to guessNoise.
+	guesses, guessNoise = 3, 0.3
+)
+
 // recreate houses the loose pieces: in spare room first, then in new nodes. It returns false if it cannot.
 func (k *packing) recreate() bool {
 	rest := k.scratch[:0]
@@ -54,20 +62,20 @@ func (k *packing) disturb(pieces []int) {
 // bestFit returns the open bin that the piece leaves least room in, or -1.
 func (k *packing) bestFit(pc *piece) int {
 	best, least := -1, math.Inf(1)
-	try := func(i int, handicap float64) {
+	try := func(i int) {
 		b := &k.bins[i]
-		if spare := handicap + k.rate.of(&b.free); spare < least && k.allows(pc, b) && !k.dice.chance(tBlink) {
+		if spare := k.rate.of(&b.free); spare < least && k.allows(pc, b) && !k.dice.chance(blinkChance) {
 			best, least = i, spare
 		}
 	}
 	for set := pc.sites & k.kept; set != 0; set &= set - 1 {
 		if i := bits.TrailingZeros64(set); pc.need.within(&k.bins[i].free) {
-			try(i, 0)
+			try(i)
 		}
 	}
 	for set := k.launched; set != 0; set &= set - 1 {
 		if i := k.launchBin(set); pc.shapes&(1<<k.bins[i].shape) != 0 && pc.need.within(&k.bins[i].free) {
-			try(i, 0)
+			try(i)
 		}
 	}
 	k.work += 2 + bits.OnesCount64(pc.sites&k.kept) + bits.OnesCount64(k.launched)
@@ -91,7 +99,7 @@ func (k *packing) launchFor(pieces []int) (left []int, ok bool) {
 	}
 	var best bought
 	var bestYield float64
-	for trial := 0; shapes != 0 && (trial < int(tTrials) || best.offer == nil); trial++ {
+	for trial := 0; shapes != 0 && (trial < guesses || best.offer == nil); trial++ {
 		shape := k.dice.bit(shapes)
 		o := k.guess(pieces, shape)
 		if o == nil {
@@ -127,7 +135,7 @@ func (k *packing) guess(pieces []int, shape int) (best *offer) {
 		}
 	}
 	perCPU, perByte, perSlot := 1/(wanted[cpu]+1e-9), 1/(wanted[memory]+1e-9), 1/wanted[slots]
-	first, most, noise := &k.pieces[pieces[0]].need, 0.0, tNoise
+	first, most, noise := &k.pieces[pieces[0]].need, 0.0, guessNoise
 	if k.dice.chance(0.2) {
 		noise *= 4
 	}

@@ -30,14 +30,14 @@ type handOver struct {
 	to   *fit.Node
 }
 
-func (c *cluster) rehearse(d *draft) *rehearsal {
+// rehearse names the launches with the prefix and the numbers after serial.
+func (c *cluster) rehearse(d *draft, prefix string, serial int) *rehearsal {
 	r := &rehearsal{cluster: c, draft: d}
-	serial := c.launched
 	for _, o := range d.launches {
 		name := ""
 		for name == "" || c.snap.Node(name) != nil {
 			serial++
-			name = fmt.Sprintf("new-%d", serial)
+			name = fmt.Sprintf("%s-%d", prefix, serial)
 		}
 		r.nodes = append(r.nodes, c.state.Launch(template(name, o.shape.pool, o.Option)))
 	}
@@ -161,7 +161,7 @@ func (c *cluster) carryOut(drafts []*draft, wave int) (moves []Move) {
 		if !d.withinBudgets() || !withinLimits(d.launches) {
 			continue
 		}
-		r := c.rehearse(d)
+		r := c.rehearse(d, "new", c.launched)
 		if r.refused != nil {
 			r.undo()
 			r.refused.home.strikes++

@@ -21,17 +21,16 @@ const (
 
 // cell is a set of nodes, present or possible, that no Pod's constraints tell apart except by name.
 type cell struct {
-	id     int
-	pool   *pool
-	zone   int
+	id   int
+	pool *pool
+	zone int
+	// sample is a new node if the cell has a shape.
 	sample *fit.Node
 }
 
 // shape is the nodes that one pool can launch in one cell, with one capacity type. They differ in size and price alone.
 type shape struct {
 	*cell
-	id           int
-	probe        *fit.Node
 	capacityType string
 	// marks are those of the DaemonSet Pods.
 	marks []counter
@@ -113,14 +112,15 @@ func (c *cluster) readShapes() {
 // newShape launches a node for a moment, to see which DaemonSets it gets.
 func (c *cluster) newShape(p *pool, option *catalog.Option) (s *shape, overhead vector) {
 	probe := c.state.Launch(template("<probe>", p, option))
-	s = &shape{cell: c.cell(p, probe), id: len(c.shapes), probe: probe, capacityType: option.CapacityType}
+	s = &shape{cell: c.cell(p, probe), capacityType: option.CapacityType}
+	s.sample = probe
 	for _, pod := range probe.Pods() {
 		need, _ := c.dimensions.need(pod.Spec.Requests, nil)
 		overhead.add(&need)
 		s.marks = c.appendMarks(s.marks, pod)
 	}
 	c.state.Retire(probe)
-	c.shapes = append(c.shapes, s)
+	c.allShapes = append(c.allShapes, s)
 	return s, overhead
 }
 
@@ -174,13 +174,18 @@ func (s *shape) cheapest(load *vector, below float64) *offer {
 	return nil
 }
 
-// admits returns, by shape id, where the placement allows a Pod.
+func (s *shape) sameOffers(other *shape) bool {
+	return slices.EqualFunc(s.best, other.best, func(a, b *offer) bool { return a.supply == b.supply })
+}
+
+// admits returns, by cell id, where the placement allows a Pod. If the placement names nodes, that holds only for the
+// cells' new nodes.
 func (c *cluster) admits(placement *fit.Placement) []bool {
 	admitted, known := c.admitted[placement]
 	if !known {
-		admitted = make([]bool, len(c.shapes))
-		for i, s := range c.shapes {
-			admitted[i] = placement.Admits(s.probe)
+		admitted = make([]bool, len(c.cells))
+		for i, cell := range c.cells {
+			admitted[i] = placement.Admits(cell.sample)
 		}
 		c.admitted[placement] = admitted
 	}

@@ -24,7 +24,15 @@ func (c *cluster) newWave(d *dice) *wave {
 	return w
 }
 
-var tRounds, tSpare, tExtra, tItems, tMargin, tRamp, tLeast = 24.0, 12.0, 4.0, 120.0, 0.15, 1.0, 400.0
+// These were tuned on generated fleets. The result is not sensitive to them.
+const (
+	// A wave has up to mostRounds, as long as each gets leastSteps for every unit of size.
+	mostRounds, leastSteps = 20, 400
+	// handySize is the size of the hosts of a Move that is not too large.
+	handySize = 160
+	// A patch has up to spareSites more sites than it may retire. Of those, spareChoices may be retired instead.
+	spareSites, spareChoices = 12, 5
+)
 
 // search spends the steps over a number of rounds. Each round cuts every group into patches anew, and gives each
 // patch its share. The early rounds are short, and make small Moves.
@@ -32,7 +40,7 @@ func (w *wave) search(ctx context.Context, steps int, afterRound func(spent int)
 	if w.size == 0 {
 		return
 	}
-	rounds := min(int(tRounds), max(3, steps/w.size/int(tLeast)))
+	rounds := min(mostRounds, max(3, steps/w.size/leastSteps))
 	for w.round = 1; w.round <= rounds && ctx.Err() == nil; w.round++ {
 		share := steps * (w.round + rounds) / (rounds * (3*rounds + 1) / 2)
 		var patches []*patch
@@ -44,7 +52,7 @@ func (w *wave) search(ctx context.Context, steps int, afterRound func(spent int)
 		inParallel(len(patches), func(i int) {
 			if ctx.Err() == nil {
 				results[i], found[i] = patches[i].search(ctx)
-				patches[i].pieces, patches[i].slots = nil, nil
+				patches[i].compiled = compiled{}
 			}
 		})
 		for i, p := range patches {
@@ -74,12 +82,12 @@ func (w *wave) cut(g *group, steps int) (patches []*patch) {
 			return cmp.Compare(a.pool.id, b.pool.id)
 		})
 	}
-	total := 0
+	total, most := 0, min(w.MaxNodes, g.handy())
 	for i, h := range order {
 		if h.claimedIn == w.round {
 			continue
 		}
-		if p := w.gather(order[i:], g); p.steps > 0 {
+		if p := w.gather(order[i:], g, most); p.steps > 0 {
 			patches, total = append(patches, p), total+p.steps
 		}
 	}
@@ -89,15 +97,30 @@ func (w *wave) cut(g *group, steps int) (patches []*patch) {
 	return patches
 }
 
+// handy returns how many of the group's nodes make a Move of a handy size, in Pods and, going by the drafts so far,
+// in launches.
+func (g *group) handy() int {
+	var retired, launched float64
+	for _, h := range g.hosts {
+		if d := h.retiredBy; d != nil {
+			retired, launched = retired+1, launched+float64(len(d.launches))/float64(len(d.retired))
+		}
+	}
+	most := handySize * len(g.hosts) / g.size
+	if launched > 0 {
+		most = min(most, int(manyLaunches*retired/launched))
+	}
+	return max(3, most)
+}
+
 // gather makes a patch of the first host and of others near it in the order. Its steps are set to its size.
-func (w *wave) gather(order []*host, g *group) *patch {
-	p := &patch{cluster: w.cluster, dice: w.dice.fork(), offered: g.shapes}
-	most := min(w.MaxNodes, max(3, int(tItems)*len(g.hosts)/g.size))
-	p.most = min(most, 1+int(tRamp*float64(w.round*most)/10)+w.dice.below(most))
+func (w *wave) gather(order []*host, g *group, most int) *patch {
+	p := &patch{cluster: w.cluster, dice: w.dice.fork(), offered: g.shapes, anyCapacityType: w.AnyCapacityType}
+	p.most = min(most, 1+w.round*most/10+w.dice.below(most))
 	if d := order[0].retiredBy; d != nil {
 		p.most = max(p.most, len(d.retired))
 	}
-	wanted := min(maxSites, p.most+2+w.dice.below(int(tSpare)))
+	wanted := min(maxSites, p.most+1+w.dice.below(min(spareSites, 4*most)))
 	for _, h := range order[:min(len(order), 4*wanted)] {
 		switch {
 		case len(p.sites) >= wanted && h.retiredBy == nil || len(p.sites) == maxSites:
@@ -108,7 +131,7 @@ func (w *wave) gather(order []*host, g *group) *patch {
 			w.adopt(p, h.retiredBy)
 		}
 	}
-	w.chooseRetirable(p)
+	w.chooseRetirable(p, min(spareChoices, most))
 	return p
 }
 
@@ -144,7 +167,7 @@ func (p *patch) canTake(next *draft) bool {
 	for _, d := range append(slices.Clip(p.drafts), next) {
 		all.retired, all.launches, pods = append(all.retired, d.retired...), append(all.launches, d.launches...), pods+d.pods()
 	}
-	return len(all.retired) <= p.most && len(all.launches) <= maxLaunches && (p.MaxPods == 0 || pods <= p.MaxPods) &&
+	return len(all.retired) <= p.most && (len(p.drafts) == 0 || len(all.launches) <= manyLaunches) && (p.MaxPods == 0 || pods <= p.MaxPods) &&
 		all.withinBudgets() && withinLimits(all.launches) && len(p.sites)+len(next.hosts()) <= maxSites
 }
 
@@ -153,8 +176,8 @@ func (d *draft) withinBudgets() bool {
 }
 
 // chooseRetirable picks a few more sites than the patch may retire, and borrows the spreads of their items.
-func (w *wave) chooseRetirable(p *patch) {
-	left := p.most + int(tExtra)
+func (w *wave) chooseRetirable(p *patch, extra int) {
+	left := p.most + extra
 	for _, d := range p.drafts {
 		left -= len(d.retired)
 	}
@@ -185,7 +208,7 @@ func (w *wave) sound(drafts []*draft) bool {
 		if len(d.spreads) == 0 && !slices.ContainsFunc(d.trips, func(t trip) bool { return t.item.unsure }) {
 			continue
 		}
-		r := w.rehearse(d)
+		r := w.rehearse(d, "trial", 0)
 		r.undo()
 		if r.refused == nil {
 			continue
