@@ -25,18 +25,16 @@ func (b *bench) speed(ctx context.Context, o options) ([]result, error) {
 	if err != nil {
 		return nil, err
 	}
-	cpu := ownCPU()
 	karpenter, err := peer.Consolidate(ctx, in.Cluster, b.catalog, o.karpenterLimit)
 	if err != nil {
 		return nil, err
 	}
-	cpu = ownCPU() - cpu
 	if karpenter.Commands == 0 {
 		return nil, fmt.Errorf("the search of Karpenter found nothing in %s, so there is no cost to reach", o.karpenterLimit)
 	}
 	ending := map[bool]string{true: "finished", false: "stopped"}[karpenter.Finished]
-	peerLine := fmt.Sprintf("Karpenter: %.2f $/h after %s and %d commands (%s at %s wall, %s CPU; %.1f%% in the fake client; %d time-outs)",
-		karpenter.Cost, seconds(karpenter.Reached), karpenter.Commands, ending, seconds(karpenter.Searched), seconds(cpu),
+	peerLine := fmt.Sprintf("Karpenter: %.2f $/h after %s wall, %s CPU and %d commands (%s at %s; %.1f%% in the fake client; %d time-outs)",
+		karpenter.Cost, seconds(karpenter.Reached), seconds(karpenter.ReachedCPU), karpenter.Commands, ending, seconds(karpenter.Searched),
 		100*karpenter.InClient.Seconds()/karpenter.Searched.Seconds(), karpenter.Timeouts)
 	progress("%s", peerLine)
 
@@ -45,7 +43,10 @@ func (b *bench) speed(ctx context.Context, o options) ([]result, error) {
 		return nil, err
 	}
 	ratio, reached := karpenter.Reached.Seconds()/r.wall.Seconds(), r.CostAfter <= karpenter.Cost+rounding
-	verdict := map[bool]string{true: fmt.Sprintf("%.0f times faster", ratio), false: "not reached"}[reached]
+	verdict := "not reached"
+	if reached {
+		verdict = fmt.Sprintf("%.0f times faster, %.0f by CPU time", ratio, karpenter.ReachedCPU.Seconds()/r.cpu.Seconds())
+	}
 	return []result{{
 		measure: fmt.Sprintf("%d nodes at %.2f $/h: time to reach Karpenter's cost", mediumNodes, r.CostBefore), target: "50 times faster",
 		measured: fmt.Sprintf("%s. %s. Belay: %.2f $/h in %s", verdict, peerLine, r.CostAfter, r.usage), met: reached && ratio >= 50,

@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/exec"
 	"strings"
-	"syscall"
 	"time"
 )
 
@@ -49,12 +48,4 @@ func highWaterMiB(pid int) float64 {
 	var kib float64
 	_, _ = fmt.Sscan(field, &kib)
 	return kib / 1024
-}
-
-// ownCPU returns the CPU time that this process has used.
-func ownCPU() time.Duration {
-	var own syscall.Rusage
-	// It fails only for a bad argument.
-	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &own)
-	return time.Duration(own.Utime.Nano() + own.Stime.Nano())
 }

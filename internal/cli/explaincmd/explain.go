@@ -64,7 +64,7 @@ A node that stays is no fault, so the exit code is 0 whatever the reasons.`,
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&o.catalog, "catalog", "", "instance types and prices: a CSV `file`, KWOK's JSON, or Karpenter's /metrics as a file or URL")
-	flags.StringVar(&o.at, "at", "", "judge schedules and waits at this RFC 3339 `time` (default: now, or when the snapshot was saved)")
+	flags.StringVar(&o.at, "at", "", "judge schedules and waits at this `time`, in UTC unless it has an offset (default: now, or when the snapshot was saved)")
 	flags.BoolVar(&o.spotToSpot, "spot-to-spot", false, "Karpenter runs with its feature gate SpotToSpotConsolidation")
 	o.files, o.format = input.AddFlags(cmd, app), command.AddOutputFlag(cmd)
 	return []*cobra.Command{cmd}
@@ -77,8 +77,8 @@ func (o *options) run(cmd *cobra.Command, args []string) error {
 	}
 	var at time.Time
 	if o.at != "" {
-		if at, err = time.Parse(time.RFC3339, o.at); err != nil || at.Year() < 1970 || at.Year() > 9000 {
-			return fmt.Errorf("--at %q is not a time such as 2030-01-31T09:00:00Z", o.at)
+		if at, err = command.ParseTime(o.at, time.UTC); err != nil {
+			return err
 		}
 	}
 	var prices *catalog.Catalog

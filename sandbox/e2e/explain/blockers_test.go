@@ -59,6 +59,17 @@ var blockers = []blocker{
 	},
 	{name: "when-empty", fillers: 2, web: 1, pool: options(policy(karpv1.ConsolidationPolicyWhenEmpty)), want: "Stays[OnlyWhenEmpty]", event: "WhenEmpty, but node is not empty"},
 	{
+		name: "unlabelled", fillers: 2, web: 1, want: "Stays[Unlabelled]", event: "Node does not have label",
+		arm: func(t *trial) {
+			node := t.Node(t.node)
+			t.Update(node, func() { delete(node.Labels, corev1.LabelTopologyZone) })
+		},
+		remedy: func(t *trial) {
+			node := t.Node(t.node)
+			t.Update(node, func() { node.Labels[corev1.LabelTopologyZone] = t.ClaimOf(t.node).Labels[corev1.LabelTopologyZone] })
+		},
+	},
+	{
 		name: "anti-affinity", fillers: 2, web: 2, pods: []kit.PodOption{kit.OnePerNode}, want: "Stays[Topology NotCheaper]", event: "Can't replace with a cheaper node",
 		remedy: func(t *trial) { t.Scale(t.app, 1) },
 	},
@@ -78,6 +89,12 @@ var blockers = []blocker{
 		arm: change(kit.Types("c-2x", "c-4x"), minTypes(2)), remedy: change(minTypes(1)),
 	},
 	{name: "balanced", fillers: 1, web: 1, arm: change(kit.Types("o-4x", "c-4x"), policy(karpv1.ConsolidationPolicyBalanced)), want: "Stays[NoRoom LowScore]"},
+	{
+		name: "spot", fillers: 1, web: 1, pool: options(kit.Require(karpv1.CapacityTypeLabelKey, karpv1.CapacityTypeSpot)),
+		want: "Stays[NoRoom SpotToSpotOff]", event: "SpotToSpotConsolidation is disabled",
+		// The feature gate would take a restart of Karpenter, so this lifts the other reason.
+		remedy: func(t *trial) { t.Scale(t.filler, 2); t.awaitPods("filler", 2); t.Scale(t.filler, 0) },
+	},
 	{
 		name: "drift-budget", fillers: 1, web: 1, want: "Stays[BudgetZero NoRoom NotCheaper]", remedy: openBudget,
 		pool: options(kit.Budgets(karpv1.Budget{Nodes: "0", Reasons: []karpv1.DisruptionReason{karpv1.DisruptionReasonDrifted}})),

@@ -37,7 +37,7 @@ func newReplay(ctx context.Context, cluster *fleet.Cluster, catalog fleet.Catalo
 	}
 	for _, pod := range cluster.Pods {
 		if node := r.byName[pod.Spec.NodeName]; node != nil && !podutils.IsTerminal(pod) {
-			node.AddPod(pod)
+			r.bind(pod, node)
 			r.pods[pod.Namespace+"/"+pod.Name] = pod
 		}
 	}
@@ -128,7 +128,7 @@ func (r *replay) launch(launch Launch) (*corev1.Node, error) {
 	node := r.addNode(machine.Node)
 	r.named[launch.Name] = true
 	for _, pod := range machine.Daemons {
-		node.AddPod(pod)
+		r.bind(pod, node)
 	}
 	return machine.Node, r.mayLaunch(pool, machine.Node)
 }

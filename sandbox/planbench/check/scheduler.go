@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/informers"
 	"k8s.io/component-helpers/storage/volume"
 	"k8s.io/klog/v2"
@@ -36,10 +37,16 @@ type scheduler struct {
 	byName  map[string]*framework.NodeInfo
 	// volumes holds each bound volume under the namespace/name of its claim.
 	volumes map[string]*corev1.PersistentVolume
+	// repelling names, for each namespace, the nodes that have ever had a Pod with anti-affinity to Pods in it.
+	repelling map[string]sets.Set[string]
+	// namespace is that of the Pod being filtered.
+	namespace string
 }
 
+const anyNamespace = "*"
+
 func newScheduler(ctx context.Context, cluster *fleet.Cluster) (*scheduler, error) {
-	s := &scheduler{byName: map[string]*framework.NodeInfo{}, volumes: map[string]*corev1.PersistentVolume{}}
+	s := &scheduler{byName: map[string]*framework.NodeInfo{}, volumes: map[string]*corev1.PersistentVolume{}, repelling: map[string]sets.Set[string]{}}
 	for _, pv := range cluster.Volumes {
 		if claim := pv.Spec.ClaimRef; claim != nil {
 			s.volumes[claim.Namespace+"/"+claim.Name] = pv
@@ -79,6 +86,7 @@ func newScheduler(ctx context.Context, cluster *fleet.Cluster) (*scheduler, erro
 
 // filter returns why the Pod, which is on no node, cannot run on this one.
 func (s *scheduler) filter(ctx context.Context, pod *corev1.Pod, node *framework.NodeInfo) error {
+	s.namespace = pod.Namespace
 	state := framework.NewCycleState()
 	for _, filter := range s.filters {
 		var status *fwk.Status
@@ -122,6 +130,20 @@ func (s *scheduler) addNode(node *corev1.Node) *framework.NodeInfo {
 	return info
 }
 
+func (s *scheduler) bind(pod *corev1.Pod, node *framework.NodeInfo) {
+	node.AddPod(pod)
+	for _, term := range fwk.GetPodAntiAffinityTerms(pod.Spec.Affinity) {
+		namespace := pod.Namespace
+		if len(term.Namespaces) > 0 || term.NamespaceSelector != nil {
+			namespace = anyNamespace
+		}
+		if s.repelling[namespace] == nil {
+			s.repelling[namespace] = sets.New[string]()
+		}
+		s.repelling[namespace].Insert(node.Node().Name)
+	}
+}
+
 func (s *scheduler) removeNode(info *framework.NodeInfo) {
 	s.nodes = slices.DeleteFunc(s.nodes, func(other fwk.NodeInfo) bool { return other == info })
 	delete(s.byName, info.Node().Name)
@@ -140,7 +162,7 @@ func (s *scheduler) move(ctx context.Context, pod *corev1.Pod, to *framework.Nod
 		return nil, err
 	}
 	successor.Spec.NodeName = to.Node().Name
-	to.AddPod(&successor)
+	s.bind(&successor, to)
 	return &successor, nil
 }
 
@@ -151,10 +173,12 @@ func (s *scheduler) List() ([]fwk.NodeInfo, error) { return s.nodes, nil }
 // HavePodsWithAffinityList may name more nodes than it has to.
 func (s *scheduler) HavePodsWithAffinityList() ([]fwk.NodeInfo, error) { return s.nodes, nil }
 
+// HavePodsWithRequiredAntiAffinityList leaves out the nodes whose Pods' terms cannot reach the namespace of the Pod
+// being filtered. Looking at them all takes minutes for 5,000 nodes.
 func (s *scheduler) HavePodsWithRequiredAntiAffinityList() ([]fwk.NodeInfo, error) {
 	var nodes []fwk.NodeInfo
-	for _, node := range s.nodes {
-		if len(node.GetPodsWithRequiredAntiAffinity()) > 0 {
+	for name := range s.repelling[s.namespace].Union(s.repelling[anyNamespace]) {
+		if node := s.byName[name]; node != nil {
 			nodes = append(nodes, node)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -38,6 +39,8 @@ type Result struct {
 	// Reached is the time spent searching until the last command was found; Searched includes the rest.
 	// Neither counts loading the cluster or carrying commands out.
 	Reached, Searched time.Duration
+	// ReachedCPU and SearchedCPU are the CPU time of the whole process during those.
+	ReachedCPU, SearchedCPU time.Duration
 	// InClient is the part of Searched that went into the fake client.
 	InClient time.Duration
 	// Timeouts counts the searches that ran into Karpenter's own limits of one and three minutes.
@@ -75,7 +78,7 @@ func Consolidate(ctx context.Context, cluster *fleet.Cluster, catalog fleet.Cata
 			if err := s.carryOut(ctx, command); err != nil {
 				return Result{}, err
 			}
-			s.Commands, s.Reached = s.Commands+1, s.Searched
+			s.Commands, s.Reached, s.ReachedCPU = s.Commands+1, s.Searched, s.SearchedCPU
 		}
 		s.Finished = len(commands) == 0 && s.Searched < limit
 	}
@@ -105,9 +108,10 @@ func newSearch(cluster *fleet.Cluster, catalog fleet.Catalog) *search {
 
 // next is one pass of Karpenter's disruption loop: the first method that finds something wins.
 func (s *search) next(ctx context.Context, limit time.Duration) ([]disruption.Command, error) {
-	start, inClient := time.Now(), s.store.spent.Load()
+	start, cpu, inClient := time.Now(), ownCPU(), s.store.spent.Load()
 	defer func() {
 		s.Searched += time.Since(start)
+		s.SearchedCPU += ownCPU() - cpu
 		s.InClient += time.Duration(s.store.spent.Load() - inClient)
 	}()
 	limited, cancel := context.WithTimeout(ctx, limit-s.Searched)
@@ -234,4 +238,12 @@ type trusting struct{}
 
 func (trusting) Validate(_ context.Context, command disruption.Command, _ time.Duration) (disruption.Command, error) {
 	return command, nil
+}
+
+// ownCPU returns the CPU time that this process has used.
+func ownCPU() time.Duration {
+	var own syscall.Rusage
+	// It fails only for a bad argument.
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &own)
+	return time.Duration(own.Utime.Nano() + own.Stime.Nano())
 }
