@@ -160,6 +160,12 @@ func TestSoaksThatCannotFitAreRejectedBeforeAnyWrite(t *testing.T) {
 	r.Expect(r.Check("network.heartbeat.interval=250"), txn.Rejected, "takes 7.5s")
 }
 
+func TestARemovedKeyThatTheServerNoLongerHasIsForgotten(t *testing.T) {
+	r := newRig(t)
+	r.Targets[0].Cells = []txn.Cell{{Key: "service.scan-threads-limit", Old: "128", Wanted: "64"}}
+	r.Expect(r.Run(key+"=11"), txn.Committed)
+}
+
 // staleCache locates a replaced target at an address that a stranger now has.
 type staleCache struct{ replaced *string }
 

@@ -122,7 +122,9 @@ func (e Engine) propose(t *txn.Target, cells []txn.Cell, values Settings, prior 
 	for _, c := range cells {
 		old, exists := values[c.Key]
 		if !exists {
-			objections.Refuse(c.Key, "the server has no such setting")
+			if !c.Release { // a key that an upgrade has removed needs no restoring
+				objections.Refuse(c.Key, "the server has no such setting")
+			}
 			continue
 		}
 		if err := checkText("old value", old, MaxValueLength); err != nil {

@@ -18,6 +18,8 @@ const (
 	maxConnections = 256
 	// MaxProblemLength keeps a status small when every Pod has a problem.
 	MaxProblemLength = 400
+	// maxProcessIDLength is that of a Redis run_id, the longest known.
+	maxProcessIDLength = 40
 )
 
 func sideBySide[In, Out any](inputs []In, work func(In) Out) []Out {
@@ -45,6 +47,7 @@ func (e Engine) connect(ctx context.Context, t txn.Target) (Conn, txn.Process, e
 		return nil, txn.Process{}, fmt.Errorf("cannot connect: %w", err)
 	}
 	process, err := conn.Identify(ctx)
+	process.ID = Printable(process.ID, maxProcessIDLength)
 	if err == nil && t.Process != (txn.Process{}) && !process.Continues(t.Process) {
 		err = e.confirmAddress(ctx, t, address)
 	}

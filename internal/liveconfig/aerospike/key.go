@@ -58,9 +58,12 @@ func parseKey(text string) (key, error) {
 	if !namePattern.MatchString(name) || reservedPattern.MatchString(name) {
 		return k, errKeyShape
 	}
-	if k.Key, k.known = keytable.Find(context, name); !k.known {
-		k.Key = unlistedKey(context, name)
+	for _, spelling := range []string{name, "storage-engine." + name} {
+		if k.Key, k.known = keytable.Find(context, spelling); k.known {
+			return k, nil
+		}
 	}
+	k.Key = unlistedKey(context, name)
 	return k, nil
 }
 

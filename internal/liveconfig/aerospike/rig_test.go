@@ -1,6 +1,7 @@
 package aerospike_test
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -80,8 +81,8 @@ func (r *rig) expectNoWrites() {
 func (r *rig) expectUnchanged() {
 	r.T.Helper()
 	for i, node := range r.nodes {
-		if diff := cmp.Diff(r.before[i], node.Values()); diff != "" {
-			r.T.Errorf("node %d has changed (-before +after):\n%s", i, diff)
+		if now := node.Values(); !maps.Equal(r.before[i], now) {
+			r.T.Errorf("node %d has changed (-before +after):\n%s", i, cmp.Diff(r.before[i], now))
 		}
 	}
 }

@@ -20,6 +20,7 @@ func TestChangesThatAreRejectedWithoutAWrite(t *testing.T) {
 	}{
 		{"static", "service.node-id=b1", "not dynamic", nil},
 		{"static", ns + "storage-engine.data-size=1G", "not dynamic", nil},
+		{"static", ns + "data-size=1G", "not dynamic", nil},
 		{"unknown-key", "service.nope=1", "no such setting", nil},
 		{"unknown-key", "service.Ticker-Interval=11", "write service.KEY", nil},
 		{"unknown-context", "heartbeat.interval=200", "write service.KEY", nil},

@@ -35,7 +35,7 @@ func TestValuesAreComparedByMeaning(t *testing.T) {
 	r, _ := start(t, redistest.Options{})
 	for _, setting := range []string{
 		"maxmemory=1G", "maxmemory=1GB", "MaxMemory=100mb", "maxmemory-clients=10%", "maxmemory-policy=Allkeys-LFU",
-		"lazyfree-lazy-expire=YES", "lazyfree-lazy-expire=false", "save=3600 1  300 100", "save=", "slave-priority=7",
+		"activerehashing=false", "activerehashing=YES", "save=3600 1  300 100", "save=", "slave-priority=7",
 		"hash-max-ziplist-entries=9", "lua-time-limit=99", "latency-tracking-info-percentiles=50.0 99.90",
 		"notify-keyspace-events=KEA", "notify-keyspace-events=Ex", "notify-keyspace-events=EX", "notify-keyspace-events=AKEm",
 		"notify-keyspace-events=Ag", "notify-keyspace-events=", "client-output-buffer-limit=replica 1gb 512MB 90",

@@ -3,6 +3,7 @@ package liveconfig_test
 import (
 	"slices"
 	"strconv"
+	"syscall"
 	"testing"
 	"time"
 
@@ -40,6 +41,24 @@ func TestTheLeaderIsKilledAtEveryStep(t *testing.T) {
 		if resumes := d.config.Status.Transaction.Resumes; (resumes == 0) != (d.name == "validation") {
 			t.Errorf("%s was resumed %d times", d.name, resumes)
 		}
+	}
+}
+
+func TestALeaderThatIsStoppedRollsBackAndTheNextTriesAgain(t *testing.T) {
+	d := declare(t, "stop", "db", 5)
+	d.Pool()
+	d.Env.StartOperator(t)
+	d.boot().holdAt("rest-write-2", d.create)
+	leader := d.Env.Leader(t)
+	d.Must(syscall.Kill(leader.PID(), syscall.SIGTERM))
+	for deadline := time.Now().Add(5 * time.Minute); leader.Exited() == nil && time.Now().Before(deadline); {
+		time.Sleep(50 * time.Millisecond)
+	}
+	leader.Kill() // so that its end does not count as a crash
+	d.awaitReady()
+	d.expectAll(redistest.New)
+	if id := d.config.Status.Transaction.ID; id != 2 || d.config.Status.Transaction.Settings[0].Old != redistest.Old["maxclients"] {
+		t.Errorf("the first transaction was not rolled back before the second: %+v", d.config.Status.Transaction)
 	}
 }
 

@@ -22,7 +22,7 @@ import (
 func TestMain(m *testing.M) {
 	kit.Main(m, kit.Options{
 		Operators:    2,
-		Values:       []string{"liveConfig.namespaces={crash,faults,life,moves}"},
+		Values:       []string{"liveConfig.namespaces={crash,faults,life,moves,stop}"},
 		OperatorArgs: []string{"--liveconfig-check-interval=2s"},
 	})
 }

@@ -63,13 +63,22 @@ var All = sync.OnceValue(func() []Key {
 
 // Find looks a key up by either of its names.
 func Find(context Context, name string) (Key, bool) {
-	for _, key := range All() {
-		if key.Context == context && name != "" && (key.Name == name || key.WriteName == name) {
-			return key, true
-		}
-	}
-	return Key{}, false
+	key, found := index()[place{context, name}]
+	return key, found && name != ""
 }
+
+type place struct {
+	context Context
+	name    string
+}
+
+var index = sync.OnceValue(func() map[place]Key {
+	byName := map[place]Key{}
+	for _, key := range All() {
+		byName[place{key.Context, key.Name}], byName[place{key.Context, key.WriteName}] = key, key
+	}
+	return byName
+})
 
 func parse(columns []string) Key {
 	key := Key{Context: Context(columns[0]), Name: columns[1], Default: columns[3]}
