@@ -154,6 +154,17 @@ func TestATargetThatWasNeverWrittenToDoesNotHoldUpARollback(t *testing.T) {
 	r.expectValues("10 10 99")
 }
 
+func TestATargetThatNeededNoWriteMustStillHaveTheValueAtTheEnd(t *testing.T) {
+	r := newRig(t)
+	r.nodes[2].Do("set-config:context=service;ticker-interval=11")
+	r.at(txn.CheckAll, func(txn.Record) error {
+		r.nodes[2].Do("set-config:context=service;ticker-interval=99")
+		return nil
+	})
+	r.Expect(r.Run(key+"=11"), txn.RolledBack, r.nodes[2].Addr)
+	r.expectValues("10 10 99")
+}
+
 func TestSoaksThatCannotFitAreRejectedBeforeAnyWrite(t *testing.T) {
 	r := newRig(t)
 	r.Limits.Transaction = 5 * time.Second
