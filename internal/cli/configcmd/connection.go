@@ -51,7 +51,7 @@ func defaultConnection() connection {
 func (c *connection) flags() *pflag.FlagSet {
 	flags := pflag.NewFlagSet("connection", pflag.ContinueOnError)
 	flags.StringVar(&c.Username, "username", c.Username, "user to log in as")
-	flags.StringVar(&c.PasswordFile, "password-file", c.PasswordFile, "file that holds the password (default: $"+passwordVariable+")")
+	flags.StringVar(&c.PasswordFile, "password-file", c.PasswordFile, "file whose first line is the password (default: $"+passwordVariable+")")
 	flags.BoolVar(&c.TLS, "tls", c.TLS, "use TLS; any other --tls flag implies it")
 	flags.StringVar(&c.CAFile, "tls-ca", c.CAFile, "PEM file with the CAs to trust (default: the system's)")
 	flags.StringVar(&c.CertFile, "tls-cert", c.CertFile, "PEM file with a client certificate")
@@ -98,7 +98,8 @@ func (c *connection) access() (liveconfig.Access, error) {
 		return access, err
 	}
 	if c.PasswordFile != "" {
-		access.Password = strings.TrimRight(string(password), "\r\n")
+		line, _, _ := strings.Cut(string(password), "\n")
+		access.Password = strings.TrimSuffix(line, "\r")
 	}
 	var err error
 	if c.TLS || c.CAFile+c.CertFile+c.KeyFile+c.TLSServerName != "" {
