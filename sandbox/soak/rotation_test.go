@@ -6,6 +6,7 @@ package soak_test
 import (
 	"flag"
 	"math/rand/v2"
+	"strings"
 	"testing"
 	"time"
 
@@ -112,6 +113,7 @@ func rotateUnderKills(t *testing.T, env *kit.Env) {
 	var oldest time.Duration
 	for succeeded < *rotations {
 		time.Sleep(2 * time.Second)
+		replaceDeposed(t, env)
 		if oldest = max(oldest, oldestClaim(t, env)); oldest >= lifetime {
 			t.Fatalf("a node has expired, after %d rotations", succeeded)
 		}
@@ -126,6 +128,21 @@ func rotateUnderKills(t *testing.T, env *kit.Env) {
 	}
 	t.Logf("%d rotations and %d rollbacks in %s, with the leader killed %d times; the oldest node reached %s of its %s",
 		succeeded, len(finished)-succeeded, time.Since(began).Round(time.Second), kills, oldest.Round(time.Second), lifetime)
+}
+
+// replaceDeposed does what a Deployment would: an operator that cannot renew its Lease in time exits, and is restarted.
+func replaceDeposed(t *testing.T, env *kit.Env) {
+	for _, operator := range env.Operators() {
+		if operator.Exited() == nil {
+			continue
+		}
+		if !strings.Contains(operator.Output(), "leader election lost") {
+			t.Fatalf("the operator has crashed:\n%s", operator.Tail(40, ""))
+		}
+		t.Log("the leader has lost its Lease")
+		operator.Kill()
+		env.StartOperator(t)
+	}
 }
 
 func oldestClaim(t *testing.T, env *kit.Env) (age time.Duration) {

@@ -10,12 +10,14 @@ import (
 	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/belay-sh/belay/sandbox/cluster"
 	"github.com/belay-sh/belay/sandbox/kit"
 )
 
@@ -70,13 +72,30 @@ func (c *crowd) grow(pods int) {
 	c.nodes, c.pods = nodes, pods
 }
 
-// create creates the object, and then gives it the status that creating it has dropped.
-func (c *crowd) create(ctx context.Context, object client.Object, setStatus func()) error {
-	if err := c.Env.Client.Create(ctx, object); err != nil {
+// create creates the object. On a busy machine a write can time out, and may have been made all the same.
+func (c *crowd) create(ctx context.Context, object client.Object) error {
+	return cluster.Retry(ctx, func() error {
+		err := c.Env.Client.Create(ctx, object)
+		if apierrors.IsAlreadyExists(err) {
+			return c.Env.Client.Get(ctx, client.ObjectKeyFromObject(object), object)
+		}
+		return err
+	})
+}
+
+// createWithStatus creates the object, and then gives it the status that creating it has dropped.
+func (c *crowd) createWithStatus(ctx context.Context, object client.Object, setStatus func()) error {
+	if err := c.create(ctx, object); err != nil {
 		return err
 	}
 	setStatus()
-	return c.Env.Client.Status().Update(ctx, object)
+	return cluster.Retry(ctx, func() error {
+		// Nothing else writes here, so a conflict is with a try that timed out.
+		if err := c.Env.Client.Status().Update(ctx, object); !apierrors.IsConflict(err) {
+			return err
+		}
+		return nil
+	})
 }
 
 func (c *crowd) addNode(ctx context.Context, i int) error {
@@ -86,10 +105,10 @@ func (c *crowd) addNode(ctx context.Context, i int) error {
 	claim.Name, claim.Labels = fmt.Sprintf("general-%05d", i), maps.Clone(node.Labels)
 	status := claim.Status
 	status.NodeName, status.ProviderID, status.Capacity, status.Allocatable = node.Name, node.Spec.ProviderID, node.Status.Capacity, node.Status.Allocatable
-	if err := c.create(ctx, claim, func() { claim.Status = status }); err != nil {
+	if err := c.createWithStatus(ctx, claim, func() { claim.Status = status }); err != nil {
 		return err
 	}
-	return c.Env.Client.Create(ctx, node)
+	return c.create(ctx, node)
 }
 
 func (c *crowd) addWorkload(ctx context.Context, first int, nodeOf func(pod int) int) error {
@@ -106,14 +125,14 @@ func (c *crowd) addWorkload(ctx context.Context, first int, nodeOf func(pod int)
 		ObjectMeta: metav1.ObjectMeta{Namespace: c.Name, Name: name},
 		Spec:       appsv1.DeploymentSpec{Replicas: &replicas, Selector: selector, Template: *template.DeepCopy()},
 	}
-	if err := c.Env.Client.Create(ctx, deployment); err != nil {
+	if err := c.create(ctx, deployment); err != nil {
 		return err
 	}
 	set := &appsv1.ReplicaSet{
 		ObjectMeta: metav1.ObjectMeta{Namespace: c.Name, Name: name + "-6d4cf56db6", OwnerReferences: ownedBy(deployment, "Deployment")},
 		Spec:       appsv1.ReplicaSetSpec{Replicas: &replicas, Selector: selector, Template: *template.DeepCopy()},
 	}
-	if err := c.Env.Client.Create(ctx, set); err != nil {
+	if err := c.create(ctx, set); err != nil {
 		return err
 	}
 	for i := first; i < first+podsPerWorkload; i++ {
@@ -122,7 +141,7 @@ func (c *crowd) addWorkload(ctx context.Context, first int, nodeOf func(pod int)
 		status := pod.Status
 		status.PodIP = fmt.Sprintf("127.64.%d.%d", i/250, i%250+1)
 		pod.Status = corev1.PodStatus{}
-		if err := c.create(ctx, pod, func() { pod.Status = status }); err != nil {
+		if err := c.createWithStatus(ctx, pod, func() { pod.Status = status }); err != nil {
 			return err
 		}
 	}
@@ -142,6 +161,8 @@ func (c *crowd) churn(perSecond int, period time.Duration) {
 		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: c.Name, Name: podName(i / 2 % c.pods)}}
 		ready := []corev1.ConditionStatus{corev1.ConditionFalse, corev1.ConditionTrue}[i%2]
 		patch := fmt.Appendf(nil, `{"status":{"conditions":[{"type":"Ready","status":%q}]}}`, ready)
-		c.Must(c.Env.Client.Status().Patch(c.T.Context(), pod, client.RawPatch(types.StrategicMergePatchType, patch)))
+		c.Await("the Pod is updated", func() error {
+			return c.Env.Client.Status().Patch(c.T.Context(), pod, client.RawPatch(types.StrategicMergePatchType, patch))
+		})
 	}
 }

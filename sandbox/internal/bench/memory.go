@@ -50,6 +50,7 @@ func Memory(ctx context.Context, out *term.Printer) error {
 			peak := peakMemory(t, operator)
 			operator.Kill()
 
+			out.Linef("Measured beside %d Pods: %s.", pods, mebibytes(peak))
 			cpu := operator.Exited().UserTime() + operator.Exited().SystemTime()
 			table = append(table, term.Strong.Row(strconv.Itoa(pods), strconv.Itoa(crowd.nodes), mebibytes(atStart), mebibytes(peak), seconds(cpu)))
 			if peak > memoryTarget {
