@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
+	"runtime/debug"
 	"strconv"
 	"strings"
 	"time"
@@ -59,8 +61,15 @@ func AddSearchFlags(cmd *cobra.Command, app *command.App) *Search {
 	return s
 }
 
+// memoryLimit makes the garbage collector keep up with a search, which makes garbage on all cores. The largest cluster
+// that Kubernetes supports needs about half of it.
+const memoryLimit = 768 << 20
+
 // Prepare checks the flags and loads the catalog.
 func (s *Search) Prepare(ctx context.Context) (err error) {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(memoryLimit)
+	}
 	const leastEffort, mostEffort = 0.01, 1000
 	switch o := s.options; {
 	case s.timeout < 0:
