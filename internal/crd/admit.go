@@ -26,7 +26,12 @@ type Violation struct {
 	Message, Fix string
 	// Dropped is true if the field is lost, and false if the whole object is refused.
 	Dropped bool
+	// Oversized is true if a list or map has too many entries.
+	Oversized bool
 }
+
+// mostViolations bounds the unknown fields, and the refusals, that are reported for one object.
+const mostViolations = 100
 
 // Admit prunes the object and applies its defaults, as on creation, and returns what is wrong with it.
 func (d *Definition) Admit(object map[string]any) []Violation {
@@ -45,7 +50,7 @@ func (d *Definition) Admit(object map[string]any) []Violation {
 	}
 
 	var violations []Violation
-	for _, path := range unknown {
+	for _, path := range unknown[:min(len(unknown), mostViolations)] {
 		if !strings.HasPrefix(path, "status.") {
 			violations = append(violations, Violation{
 				Field: path, Dropped: true, Fix: d.suggest(path),
@@ -53,8 +58,10 @@ func (d *Definition) Admit(object map[string]any) []Violation {
 			})
 		}
 	}
-	for _, err := range errs {
-		violations = append(violations, refusal(err))
+	for i, err := range errs {
+		if i < mostViolations || err.Type == field.ErrorTypeTooMany {
+			violations = append(violations, refusal(err))
+		}
 	}
 	slices.SortFunc(violations, func(a, b Violation) int {
 		return cmp.Or(cmp.Compare(a.Field, b.Field), cmp.Compare(a.Message, b.Message))
@@ -97,6 +104,8 @@ func refusal(err *field.Error) Violation {
 		if strings.HasSuffix(err.Field, ".consolidateAfter") {
 			v.Fix = "Add \"consolidateAfter: 0s\". Up to Karpenter 1.14 that is the default only when the whole disruption block is absent."
 		}
+	case err.Type == field.ErrorTypeTooMany:
+		v.Oversized, v.Fix = true, "Remove some of them."
 	case err.Type == field.ErrorTypeDuplicate:
 		v.Message, v.Fix = fmt.Sprintf("%s repeats %v", err.Field, err.BadValue), "Remove the repeat."
 	case err.Type == field.ErrorTypeTypeInvalid && strings.Contains(detail, "of type string"):

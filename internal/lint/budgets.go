@@ -15,11 +15,7 @@ import (
 	"github.com/belay-sh/belay/internal/window"
 )
 
-const (
-	budgetsField = "spec.disruption.budgets"
-	// mostBudgets is the CRD's limit. Past it, the schema finding is all there is to say.
-	mostBudgets = 50
-)
+const budgetsField = "spec.disruption.budgets"
 
 func fieldOf(b *budget.Budget, name string) string {
 	return strings.TrimSuffix(fmt.Sprintf("%s[%d].%s", budgetsField, b.Index, name), ".")
@@ -38,9 +34,6 @@ type budgetCheck struct {
 }
 
 func checkBudgets(snap *snapshot.Snapshot, pool *karpv1.NodePool, now time.Time) []remark {
-	if len(pool.Spec.Disruption.Budgets) > mostBudgets {
-		return nil
-	}
 	c := &budgetCheck{snap: snap, pool: pool, budgets: budget.Of(pool), now: now, rotation: rotationOf(snap, pool)}
 	c.cycle = c.budgets.Cycle(now)
 	var remarks []remark

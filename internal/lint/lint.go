@@ -96,12 +96,13 @@ func (r *run) checkSchema(m *source.Manifest) {
 }
 
 func (r *run) checkCluster(c *cluster) {
+	covers := coverageOf(c.snap)
 	for _, m := range c.manifests {
 		switch object := m.Object.(type) {
 		case *karpv1.NodePool:
 			r.checkPool(c, m, object)
 		case *policyv1.PodDisruptionBudget:
-			r.report(m, r.checkPDB(c, object)...)
+			r.report(m, r.checkPDB(object, covers[object])...)
 		case *rotationv1.RotationPolicy:
 			r.report(m, r.checkRotationPolicy(c, m, object)...)
 		case *v1alpha1.ConsolidationPolicy:

@@ -121,6 +121,18 @@ func TestPolicyWithoutItsPools(t *testing.T) {
 	}
 }
 
+func TestOverlappingPDBs(t *testing.T) {
+	const all = "---\n{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: all}, spec: {maxUnavailable: 1, selector: {}}}\n"
+	for want, text := range map[string]string{
+		"the Pods of Deployment a": pdb("maxUnavailable: 1", "") + all,
+		"Pod bare":                 pdb("maxUnavailable: 1", "replicas: 0") + all + "---\n{apiVersion: v1, kind: Pod, metadata: {name: bare, labels: {app: a}}}",
+	} {
+		if found := findingsIn(t, text); summary(found) != "warning:pdb-overlap" || !strings.Contains(found[0].Message, want) {
+			t.Errorf("got %v, want %q", found, want)
+		}
+	}
+}
+
 func TestRepeatedKey(t *testing.T) {
 	found := findingsIn(t, readPage(t).base["NodePool"]+"  disruption:\n    consolidateAfter: 1m\n")
 	if summary(found) != "error:schema" || found[0].Line != 16 || !strings.Contains(found[0].Message, "more than once") {

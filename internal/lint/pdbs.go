@@ -2,7 +2,6 @@ package lint
 
 import (
 	"fmt"
-	"slices"
 
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -12,7 +11,7 @@ import (
 
 const blocksNodes = "Karpenter cannot consolidate the nodes of its Pods, and a drain waits for them for ever or until the grace period ends."
 
-func (r *run) checkPDB(c *cluster, object *policyv1.PodDisruptionBudget) []remark {
+func (r *run) checkPDB(object *policyv1.PodDisruptionBudget, covers *coverage) []remark {
 	spec := object.Spec
 	if spec.MinAvailable != nil && spec.MaxUnavailable != nil {
 		return []remark{{
@@ -24,19 +23,17 @@ func (r *run) checkPDB(c *cluster, object *policyv1.PodDisruptionBudget) []remar
 	if spec.Selector == nil {
 		return nil
 	}
-	peers := slices.DeleteFunc(slices.Clone(c.snap.PDBs), func(p *snapshot.PDB) bool { return p.Namespace != object.Namespace })
-	own := slices.IndexFunc(peers, func(p *snapshot.PDB) bool { return p.Name == object.Name })
 	var remarks []remark
-	if field, why := neverAllows(&spec, r.expectedPods(c.snap, peers[own])); why != "" {
+	if field, why := neverAllows(&spec, r.expectedPods(object, covers.workloads)); why != "" {
 		remarks = append(remarks, remark{
 			rule: PDBNeverAllows, field: field, message: fmt.Sprintf("This PDB can never allow an eviction, because %s. %s", why, blocksNodes),
 			fix: "Use \"maxUnavailable: 1\", with a second replica if the workload must stay up.",
 		})
 	}
-	if other, what := overlap(c.snap, peers[own], peers[:own]); other != nil {
+	if covers.rival != nil {
 		remarks = append(remarks, remark{
 			rule: PDBOverlap, field: "spec.selector", fix: "Narrow one of the selectors, or remove one of the PDBs.",
-			message: fmt.Sprintf("PDB %s also selects %s, and the Eviction API refuses a Pod that has two. %s", other.Key(), what, blocksNodes),
+			message: fmt.Sprintf("PDB %s also selects %s, and the Eviction API refuses a Pod that has two. %s", covers.rival.Key(), covers.shared, blocksNodes),
 		})
 	}
 	return remarks
@@ -65,50 +62,68 @@ func neverAllows(spec *policyv1.PodDisruptionBudgetSpec, pods int) (field, why s
 	return "", ""
 }
 
+// coverage is what one PDB selects.
+type coverage struct {
+	workloads []*snapshot.Workload
+	// rival is an earlier PDB that selects some of the same Pods, and shared says which.
+	rival  *snapshot.PDB
+	shared string
+}
+
+// coverageOf goes through the workloads once, and then through the Pods that none of them stands for.
+func coverageOf(snap *snapshot.Snapshot) map[*policyv1.PodDisruptionBudget]*coverage {
+	all := map[*policyv1.PodDisruptionBudget]*coverage{}
+	bySelector := map[string][]*snapshot.PDB{}
+	for _, pdb := range snap.PDBs {
+		all[pdb.PodDisruptionBudget] = &coverage{}
+		if pdb.Spec.Selector != nil {
+			key := pdb.Namespace + " " + pdb.Selector.String()
+			bySelector[key] = append(bySelector[key], pdb)
+		}
+	}
+	share := func(pdbs []*snapshot.PDB, what string) {
+		for _, pdb := range pdbs[min(1, len(pdbs)):] {
+			if c := all[pdb.PodDisruptionBudget]; c.rival == nil {
+				c.rival, c.shared = pdbs[0], what
+			}
+		}
+	}
+	for _, w := range snap.Workloads {
+		if w.Replicas > 0 && snap.Workload(snapshot.WorkloadKey{Namespace: w.Namespace, Owner: w.Controller}) == nil {
+			pdbs := snap.PDBsOf(&snapshot.Pod{Namespace: w.Namespace, Labels: w.PodLabels})
+			for _, pdb := range pdbs {
+				all[pdb.PodDisruptionBudget].workloads = append(all[pdb.PodDisruptionBudget].workloads, w)
+			}
+			share(pdbs, fmt.Sprintf("the Pods of %s %s", w.Kind, w.Name))
+		}
+	}
+	seen := map[string]bool{}
+	for _, pod := range snap.Pods {
+		if !pod.Active() || snap.Workload(snap.WorkloadOf(pod)) != nil {
+			continue
+		}
+		if key := pod.Namespace + " " + pod.Labels.String(); !seen[key] {
+			seen[key] = true
+			share(snap.PDBsOf(pod), "Pod "+pod.Name)
+		}
+	}
+	for _, pdbs := range bySelector {
+		share(pdbs, "the same Pods")
+	}
+	return all
+}
+
 // expectedPods returns how many Pods the PDB covers when all is well, or zero if that is not known.
-func (r *run) expectedPods(snap *snapshot.Snapshot, pdb *snapshot.PDB) int {
+func (r *run) expectedPods(pdb *policyv1.PodDisruptionBudget, workloads []*snapshot.Workload) int {
 	if pdb.Status.ObservedGeneration > 0 || pdb.Status.ExpectedPods > 0 {
 		return int(pdb.Status.ExpectedPods)
 	}
 	pods := 0
-	for _, workload := range selectedWorkloads(snap, pdb) {
+	for _, workload := range workloads {
 		if r.in.Autoscaled[workload.WorkloadKey] {
 			return 0
 		}
 		pods += workload.Replicas
 	}
 	return pods
-}
-
-// selectedWorkloads leaves out a ReplicaSet that its Deployment stands for.
-func selectedWorkloads(snap *snapshot.Snapshot, pdb *snapshot.PDB) []*snapshot.Workload {
-	var selected []*snapshot.Workload
-	for _, w := range snap.Workloads {
-		owned := snap.Workload(snapshot.WorkloadKey{Namespace: w.Namespace, Owner: w.Controller}) != nil
-		if w.Namespace == pdb.Namespace && w.Replicas > 0 && !owned && pdb.Selector.Matches(w.PodLabels) {
-			selected = append(selected, w)
-		}
-	}
-	return selected
-}
-
-// overlap returns the first of the others that shares Pods with the PDB, and which Pods.
-func overlap(snap *snapshot.Snapshot, pdb *snapshot.PDB, others []*snapshot.PDB) (other *snapshot.PDB, what string) {
-	if len(others) == 0 {
-		return nil, ""
-	}
-	workloads := selectedWorkloads(snap, pdb)
-	pods := slices.DeleteFunc(slices.Clone(snap.PodsIn(pdb.Namespace)), func(p *snapshot.Pod) bool { return !p.Active() || !pdb.Selector.Matches(p.Labels) })
-	for _, other := range others {
-		if i := slices.IndexFunc(workloads, func(w *snapshot.Workload) bool { return other.Selector.Matches(w.PodLabels) }); i >= 0 {
-			return other, fmt.Sprintf("the Pods of %s %s", workloads[i].Kind, workloads[i].Name)
-		}
-		if i := slices.IndexFunc(pods, func(p *snapshot.Pod) bool { return other.Selector.Matches(p.Labels) }); i >= 0 {
-			return other, "Pod " + pods[i].Name
-		}
-		if other.Spec.Selector != nil && other.Selector.String() == pdb.Selector.String() {
-			return other, "the same Pods"
-		}
-	}
-	return nil, ""
 }

@@ -169,6 +169,8 @@ func TestBadInputIsNamed(t *testing.T) {
 		{"\x7fELF\x00\x00\x01", "not YAML or JSON"},
 		{`{"apiVersion":"v1","kind":"Node","metadata":{"name":"n","labels":{"a":1}}}`, "metadata.labels.a must be text"},
 		{`{"apiVersion":"v1","kind":"Pod"}`, "has no metadata.name"},
+		{poolYAML + "  disruption: {consolidateAfter: 0s, budgets: [" + strings.Repeat("{},", 51) + "]}", "must have at most 50 items"},
+		{"{apiVersion: policy/v1, kind: PodDisruptionBudget}", "has no metadata.name"},
 		{bomb, "aliases expand this document past the limit"},
 		{"a: &a [*a]\n", "nesting is over the limit"},
 		{"a: &a {<<: *a}\n", "nesting is over the limit"},

@@ -20,7 +20,7 @@ type Manifest struct {
 	Kind            snapshot.Kind
 	Namespace, Name string
 	Annotations     map[string]string
-	// Object has its CRD's defaults. It is nil if a field has the wrong type, or if snapshots do not hold the kind.
+	// Object has its CRD's defaults. It is nil if the object is beyond use, or if snapshots do not hold the kind.
 	Object snapshot.Object
 	// Violations is what an API server would refuse or drop. It is empty for an object of a live cluster.
 	Violations []crd.Violation
@@ -118,7 +118,9 @@ func (b *batch) decodeManifest(it item, resource snapshot.Resource) {
 	if b.file != "" {
 		b.check(m, it, crd.For(resource.GroupVersionKind))
 	}
-	if resource.New != nil {
+	// The CRD's limits are also what bounds the work on an object.
+	oversized := slices.ContainsFunc(m.Violations, func(v crd.Violation) bool { return v.Oversized })
+	if resource.New != nil && m.Name != "" && !oversized {
 		m.Object, err = typed(content, resource)
 	}
 	if pool, ok := m.Object.(*karpv1.NodePool); ok {
@@ -127,14 +129,13 @@ func (b *batch) decodeManifest(it item, resource snapshot.Resource) {
 	switch v, refused := m.Refusal(); {
 	case refused && !b.request.ReportsViolations:
 		b.problems = append(b.problems, Problem{
-			Position: m.At(v.Field), Notice: err == nil && m.Name != "",
+			Position: m.At(v.Field), Notice: m.Object != nil,
 			Message: fmt.Sprintf("an API server would refuse %s: %s; \"belay lint\" says more", m.ID(), v.Message),
 		})
+	case !refused && m.Name == "":
+		b.failf(m.Line, "this %s has no metadata.name", m.Kind)
 	case !refused && err != nil && !m.templated:
 		b.failf(m.Line, "%s cannot be read: %s", m.ID(), describe(err))
-	}
-	if m.Name == "" {
-		m.Object = nil
 	}
 	b.objects = append(b.objects, decoded{object: m.Object, manifest: m})
 }
