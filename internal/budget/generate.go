@@ -73,8 +73,8 @@ func closedMinutes(windows *window.Schedule, now time.Time) []bool {
 	to := from.Add(weeksAhead * week)
 	closed, since := make([]bool, minutesPerWeek), from
 	for _, open := range append(windows.Between(from, to), window.Interval{Start: to}) {
-		for minute := since.Sub(from) / time.Minute; minute*time.Minute < open.Start.Sub(from); minute++ {
-			closed[int(minute)%minutesPerWeek] = true
+		for at := since.Sub(from); at < open.Start.Sub(from); at += time.Minute {
+			closed[at%week/time.Minute] = true
 		}
 		since = open.End
 	}

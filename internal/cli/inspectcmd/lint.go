@@ -17,10 +17,10 @@ import (
 	"github.com/belay-sh/belay/internal/source"
 )
 
-const (
-	formatSARIF command.Format = "sarif"
-	failNever                  = "never"
-)
+const formatSARIF command.Format = "sarif"
+
+// failNever is the value of --fail-on that no finding reaches.
+const failNever = "never"
 
 type lintOptions struct {
 	files  *input.Flags
