@@ -123,7 +123,7 @@ func TestTheChecksCatchMistakes(t *testing.T) {
 		"a sound object marked wrong":  checkObjects(brake, true),
 		"a misspelled value":           checkValues("replicas: 2"),
 		"a flag in running text":       checkNames([]string{"version", "--outptu"}),
-		"a command in running text":    checkNames([]string{"verison"}),
+		"a command in running text":    checkNames([]string{"versions"}),
 		"a flag of a live command":     runShell(t, workspace(t), "belay move node-1 --dryrun"),
 		"a missing file before a pipe": runShell(t, workspace(t), "belay lint -f examples/none.yaml | cat"),
 		"a flag of kubectl":            runShell(t, workspace(t), "kubectl get moves --wide"),

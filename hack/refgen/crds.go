@@ -88,8 +88,8 @@ func fieldRows(prefix string, object schema) [][]string {
 // wellKnown names a type of Kubernetes' own, whose fields need no telling.
 func wellKnown(s schema) string {
 	return map[string]string{
-		"matchExpressions matchLabels":                                     "label selector",
-		"key operator values":                                              "node selector requirement",
+		"matchExpressions matchLabels": "label selector",
+		"key operator values":          "node selector requirement",
 		"lastTransitionTime message observedGeneration reason status type": "condition",
 	}[strings.Join(slices.Sorted(maps.Keys(s.Properties)), " ")]
 }
