@@ -30,13 +30,11 @@ func New(app *command.App) *cobra.Command {
 			inspectcmd.Commands,
 			explaincmd.Commands,
 			reportcmd.Commands,
-			// WIRE-LOOK
 		}},
 		{"change", "Change a cluster:", []command.Group{
 			movecmd.Commands,
 			savingscmd.Commands,
 			configcmd.Commands,
-			// WIRE-CHANGE
 		}},
 		{"run", "Run Belay:", []command.Group{operatorcmd.Commands}},
 	} {

@@ -98,7 +98,14 @@ func cleanupPass(ctx context.Context, env control.Env, mover *moves.Controller, 
 		return false, err
 	}
 	found, err := mover.Sweep(ctx)
-	return found == 0, errors.Join(err, rotations.Unmark(ctx, env.Client, env.Store.Snapshot()))
+	if err != nil || found > 0 {
+		return false, err
+	}
+	// While node-rotation-controller runs, the marks that the two share are its own.
+	if predecessor, err := rotations.Predecessor(ctx, env.Client, time.Now()); err != nil || predecessor != "" {
+		return true, err
+	}
+	return true, rotations.Unmark(ctx, env.Client, env.Store.Snapshot())
 }
 
 func awaitLapse(ctx context.Context, c client.Reader, namespace string) error {
