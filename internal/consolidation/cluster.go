@@ -41,7 +41,6 @@ type cluster struct {
 // host is a node that exists, or that an earlier wave launches.
 type host struct {
 	*fit.Node
-	id                 int
 	pool               *pool
 	cell               *cell
 	capacityType       string

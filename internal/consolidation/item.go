@@ -136,8 +136,8 @@ func (c *cluster) prepare() {
 	for _, p := range c.pools {
 		p.cost, p.disruption = 0, 0
 	}
-	for i, h := range c.hosts {
-		h.id, h.room, h.items, h.marks, h.stuck = i, h.allocatable, nil, nil, ""
+	for _, h := range c.hosts {
+		h.room, h.items, h.marks, h.stuck = h.allocatable, nil, nil, ""
 		h.retiredBy, h.guests, h.claimedIn = nil, nil, 0
 		h.disruption = simulate.DisruptionCost(&snapshot.Node{Pods: h.Pods()})
 		h.pool.cost, h.pool.disruption = h.pool.cost+h.price, h.pool.disruption+h.disruption

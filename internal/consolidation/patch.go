@@ -234,7 +234,7 @@ func (p *patch) reachOf(placement *fit.Placement) (r reach) {
 		}
 	}
 	for i, s := range p.shapes {
-		if byCell[s.cell.id] {
+		if byCell[s.id] {
 			r.shapes |= 1 << i
 		}
 	}

@@ -43,6 +43,9 @@ func newReport(snap *snapshot.Snapshot, market *catalog.Market, plan consolidati
 		r.notef("The catalog has no price for %s (%s). The costs leave them out. They may be deleted, but are not replaced.",
 			count(len(plan.Unpriced), "node"), some(r.unpricedOfferings()))
 	}
+	if missing := missingNodes(snap); len(missing) > 0 {
+		r.notef("Some Pods run on nodes that the input lacks (%s). The plan leaves them out of its spreads and affinities.", some(missing))
+	}
 	for _, pool := range snap.Pools {
 		if keys := market.Undecided(pool.Name); len(keys) > 0 {
 			r.notef("The pool %s requires %s, which the catalog does not give for every instance type. Those types are not launched.", pool.Name, some(keys))
@@ -53,6 +56,16 @@ func newReport(snap *snapshot.Snapshot, market *catalog.Market, plan consolidati
 
 func (r *report) notef(format string, args ...any) {
 	r.Notes = append(r.Notes, fmt.Sprintf(format, args...))
+}
+
+func missingNodes(snap *snapshot.Snapshot) (names []string) {
+	for _, pod := range snap.Pods {
+		if pod.Node != "" && pod.Active() && snap.Node(pod.Node) == nil {
+			names = append(names, pod.Node)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 func (r *report) unpricedOfferings() (offerings []string) {
