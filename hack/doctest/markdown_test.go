@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"go/format"
 	"io/fs"
 	"net/url"
 	"os"
@@ -123,6 +124,8 @@ func TestBlocks(t *testing.T) {
 				_, err = catalog.Parse("catalog.csv", []byte(b.text))
 			case "json":
 				err = json.Unmarshal([]byte(b.text), new(json.RawMessage))
+			case "go":
+				_, err = format.Source([]byte(b.text))
 			case "text", "mermaid":
 			case "diff":
 				if p.path != "docs/lint.md" {
