@@ -202,7 +202,7 @@ func (s *simulation) run(r Record, act Action) (Record, error) {
 		if !r.Phase.Open() || r.Phase == Degraded && len(act.Visits) == 0 && act.Wait == 0 {
 			return r, nil
 		}
-		crashes := s.happens("crash") || s.happens("crash")
+		crashes := s.happens("crash")
 		results := s.perform(r, act, crashes)
 		if err := s.checkJournal(r); err != nil {
 			return r, err

@@ -170,7 +170,7 @@ func (r *replay) compareFields(n *Node, l line) string {
 			return got == want || name == "uptime" && seconds < 3600 // the stand-in's first run is an hour old
 		}
 		// A late write lands when it lands. Any other value must be right at once.
-		if !matches() && !(strings.HasPrefix(l.Case, "late-write-") && eventually(matches)) {
+		if right := matches() || strings.HasPrefix(l.Case, "late-write-") && eventually(matches); !right {
 			return fmt.Sprintf("%s is %q, want %q", name, r.field(n, l.Request, name), want)
 		}
 	}
