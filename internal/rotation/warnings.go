@@ -164,7 +164,8 @@ func (p *Pool) unworkable() (Warning, bool) {
 
 func (p *Pool) checkFreeze(w *warnings, now time.Time) {
 	freeze := window.Freeze(p.NodePool.Annotations, now)
-	w.when(freeze.Unreadable, FreezeUnreadable, "nothing rotates until then", "%s", freeze.Message)
+	w.when(freeze.Unreadable, FreezeUnreadable, "write it like 2030-01-31T09:00:00Z, or remove it",
+		"nothing rotates, because the pool's %s annotation, %.64q, is not a time", nrv1.FreezeAnnotation, p.NodePool.Annotations[nrv1.FreezeAnnotation])
 	if freeze.Until.IsZero() {
 		return
 	}
@@ -263,10 +264,9 @@ func (p *Pool) checkDrift(w *warnings, now time.Time) {
 }
 
 func (p *Pool) checkLifetime(w *warnings) {
-	const autoModeCap = 21 * day
 	lead := p.Lead
 	w.when(lead.Expires && !lead.GraceSet, TGPUnset, "set the pool's terminationGracePeriod",
 		"the pool has no terminationGracePeriod, so the lead time assumes that a drain takes at most %s", Span(assumedGrace))
-	w.when(lead.Expires && lead.ExpireAfter > autoModeCap-lead.Grace, HardCapExceeded, "on EKS Auto Mode, lower the pool's expireAfter",
-		"expireAfter and the grace period come to %s, and EKS Auto Mode ends a node after %s", Span(lead.ExpireAfter+lead.Grace), Span(autoModeCap))
+	w.when(lead.Expires && lead.ExpireAfter > karpenter.AutoModeLifetime-lead.Grace, HardCapExceeded, "on EKS Auto Mode, lower the pool's expireAfter",
+		"expireAfter and the grace period come to %s, and EKS Auto Mode ends a node after %s", Span(lead.ExpireAfter+lead.Grace), Span(karpenter.AutoModeLifetime))
 }

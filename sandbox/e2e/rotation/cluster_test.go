@@ -110,7 +110,7 @@ func gates(t *testing.T, env *kit.Env) {
 	second.Settle()
 	dead := sick.Settle()[0]
 	sick.KillNode(dead)
-	pool.Change(kit.Boot(10 * time.Second))
+	pool.HoldBoot(true)
 
 	// The pool that expires later asks first.
 	later := second.Policy(kit.RotateOnce)
@@ -122,6 +122,7 @@ func gates(t *testing.T, env *kit.Env) {
 	sick.Delete(sick.ClaimOf(dead))
 	urgent := first.AwaitMove()
 	awaitReason(second, later, "TooManyMoves", "--max-moves is 1")
+	pool.HoldBoot(false)
 	first.AwaitPhase(urgent, v1alpha1.MoveSucceeded)
 	if next := second.AwaitMove(); next.CreationTimestamp.Before(urgent.Status.FinishedAt) {
 		t.Errorf("%s was created at %v, while %s ran until %v", next.Name, next.CreationTimestamp, urgent.Name, urgent.Status.FinishedAt)
