@@ -175,12 +175,12 @@ func TestPodsPerHour(t *testing.T) {
 func TestAFailedPlanBacksOff(t *testing.T) {
 	f := stuck(t)
 	names := map[string]bool{}
-	for _, minutes := range []time.Duration{30, 60, 120, 240, 240} {
+	for _, pause := range []time.Duration{30 * time.Minute, time.Hour, 2 * time.Hour, 4 * time.Hour, 4 * time.Hour} {
 		m := f.creates()
 		equal(t, "an earlier attempt of that name", names[m.Name], false)
 		names[m.Name] = true
 		f.fail(m, v1alpha1.CausePlanStale)
-		f.wait(minutes*time.Minute - time.Second)
+		f.wait(pause - time.Second)
 		f.holds("main", v1alpha1.PoolSettled, "Move "+m.Name+" did not succeed (PlanStale)")
 		f.wait(time.Second)
 	}

@@ -61,11 +61,6 @@ func (f *Fallbacks) Preferred(node *snapshot.Node) string {
 	return ""
 }
 
-// Preferred is Fallbacks.Preferred for a single node.
-func Preferred(snap *snapshot.Snapshot, market *catalog.Market, node *snapshot.Node) string {
-	return NewFallbacks(snap, market).Preferred(node)
-}
-
 // RotateInto returns the pool that the rotation of a node should try first, or "" for like for like. Where prices
 // are known, the policy's ceiling holds. Where they are not, the preferred pool is tried, as it would be after expiry.
 func RotateInto(snap *snapshot.Snapshot, prices *catalog.Catalog, node *snapshot.Node) string {

@@ -18,10 +18,6 @@ import (
 	"github.com/belay-sh/belay/internal/savings"
 )
 
-// ErrOutOfDate marks the error of a Move that changed nothing, because the cluster was no longer the one planned for.
-// A new plan may do.
-var ErrOutOfDate = errors.New("the plan is out of date")
-
 // Options steer Run.
 type Options struct {
 	// Yes skips the confirmation.
@@ -115,7 +111,7 @@ func carryOut(ctx context.Context, cluster client.Client, out *term.Printer, spe
 	case move.Status.Phase == v1alpha1.MoveSucceeded:
 		return nil
 	case move.Status.StartedAt == nil && move.Status.Cause != v1alpha1.CauseCancelled && move.Status.Cause != v1alpha1.CauseBudget:
-		return fmt.Errorf("%w: %s", ErrOutOfDate, move.Status.Message)
+		return fmt.Errorf("the plan is out of date: %s; run the command again", move.Status.Message)
 	}
 	return fmt.Errorf("%s ended as %s: %s", move.Name, move.Status.Phase, move.Status.Message)
 }

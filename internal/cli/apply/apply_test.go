@@ -3,7 +3,6 @@ package apply
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -61,7 +60,7 @@ func TestRun(t *testing.T) {
 		}
 		asked := strings.Contains(progress.String(), "Apply it to https://cluster.test? [y/N]")
 		if len(moves.Items) != test.created || asked == test.yes || (err != nil) != (test.err != "") ||
-			!strings.Contains(fmt.Sprint(err), test.err) || errors.Is(err, ErrOutOfDate) != strings.Contains(test.nodes, "stale") {
+			!strings.Contains(fmt.Sprint(err), test.err) {
 			t.Errorf("%+v created %d Moves, failed with %v and printed:\n%s", test, len(moves.Items), err, &progress)
 		}
 	}
