@@ -114,6 +114,9 @@ func refusal(err *field.Error) Violation {
 		v.Fix = "Give the value that type, and check the indentation around it."
 	case err.Type == field.ErrorTypeNotSupported:
 		v.Message, v.Fix = fmt.Sprintf("%s cannot be %#v; %s", err.Field, err.BadValue, detail), "Use one of the supported values."
+		if text == "Unhealthy" {
+			v.Fix = "Remove it, unless the cluster runs Karpenter 1.15 or later, which adds this reason."
+		}
 	case isText && strings.HasPrefix(detail, "should match"):
 		v.Message = fmt.Sprintf("%s is %q, but %s", err.Field, text, detail)
 		if strings.Contains(detail, "h|m") || strings.Contains(detail, "m|h") {

@@ -26,8 +26,6 @@ import (
 
 // Definition is one version of a CRD. It is safe for concurrent use.
 type Definition struct {
-	Namespaced bool
-
 	structural *structuralschema.Structural
 	openAPI    func() validation.SchemaValidator
 	rules      func() *cel.Validator
@@ -90,7 +88,6 @@ func (all definitions) add(crd *apiextensionsv1.CustomResourceDefinition) {
 		structural, err := structuralschema.NewStructural(&props)
 		utilruntime.Must(err)
 		all[schema.GroupVersionKind{Group: crd.Spec.Group, Version: version.Name, Kind: crd.Spec.Names.Kind}] = &Definition{
-			Namespaced: crd.Spec.Scope == apiextensionsv1.NamespaceScoped,
 			structural: structural,
 			openAPI: sync.OnceValue(func() validation.SchemaValidator {
 				validator, _, err := validation.NewSchemaValidator(&props)

@@ -36,7 +36,7 @@ type Finding struct {
 
 // Request returns what Run reads.
 func Request() source.Request {
-	return source.Request{Also: append(source.AllBut(source.Event), "LiveConfig"), ReportsViolations: true}
+	return source.Request{Also: source.AllBut(source.Event), ReportsViolations: true}
 }
 
 // Run returns the findings in the order of the input. It is never nil.
@@ -79,7 +79,8 @@ func (r *run) report(m *source.Manifest, remarks ...remark) {
 			Rule: remark.rule, Severity: cmp.Or(remark.severity, rule.Severity), Object: m.ID(), File: at.File, Line: at.Line,
 			Message: remark.message, Fix: remark.fix,
 		}
-		if !slices.Contains(silenced, string(remark.rule)) {
+		unknown := remark.rule != Schema && m.Unrendered(remark.field)
+		if !unknown && !slices.Contains(silenced, string(remark.rule)) {
 			r.findings[m] = append(r.findings[m], finding)
 		}
 	}

@@ -40,9 +40,10 @@ func (a *Archive) add(d decoded) {
 	if a.Objects++; a.Objects == 1 {
 		separator = "\n"
 	}
-	// The Go type would lose an empty list in a NodePool, which changes its hash or the meaning of a budget.
-	if d.manifest != nil {
-		a.write(separator, redactManifest(d.manifest.content))
+	// The Go type would lose an empty list in a NodePool, which changes its hash or the meaning of a budget. Its CRD
+	// leaves no room for a secret. A PDB has no CRD to prune it, and a LiveConfig holds a database's settings.
+	if m := d.manifest; m != nil && m.Kind != PDB && m.Kind != LiveConfig {
+		a.write(separator, redactManifest(m))
 	} else {
 		a.write(separator, redact(d.object))
 	}

@@ -76,7 +76,14 @@ func TestArchiveHoldsNoSecrets(t *testing.T) {
 ---
 {apiVersion: v1, kind: Node, META, status: {images: [{names: [SECRET]}], addresses: [{address: SECRET}]}}
 ---
-{apiVersion: v1, kind: PersistentVolume, META, spec: {accessModes: [ReadWriteMany], mountOptions: [SECRET], csi: {driver: d, volumeAttributes: {key: SECRET}}}}
+{apiVersion: v1, kind: PersistentVolume, META, spec: {accessModes: [ReadWriteMany], mountOptions: [SECRET], csi: {driver: d, volumeAttributes: {key: SECRET}}},
+  status: {message: SECRET}}
+---
+{apiVersion: v1, kind: PersistentVolumeClaim, META, spec: {volumeName: x, dataSource: {name: SECRET}}, status: {conditions: [{message: SECRET}]}}
+---
+{apiVersion: v1, kind: Namespace, META, status: {conditions: [{message: SECRET}]}}
+---
+{apiVersion: v1, kind: Event, metadata: {name: f}, involvedObject: {kind: ClusterPolicy, name: no-plain-passwords}, message: SECRET}
 `
 	for _, kind := range []string{"Deployment", "ReplicaSet", "StatefulSet", "DaemonSet"} {
 		input += "---\n{apiVersion: apps/v1, kind: " + kind + ", META, spec: {template: {META, spec: SPEC}}}\n"
@@ -86,6 +93,20 @@ func TestArchiveHoldsNoSecrets(t *testing.T) {
 	_, pool := archived(t, "-", strings.Replace(poolYAML, "metadata:\n  name: web", secretiveMeta, 1))
 	if strings.Contains(text+pool, "SECRET") || original.Snapshot.Pods[0].Spec.Requests.MilliCPU != 5001 {
 		t.Error(text, pool)
+	}
+}
+
+func TestArchiveHoldsNoDatabaseSettings(t *testing.T) {
+	_, text := archived(t, "-", `{apiVersion: belay.sh/v1alpha1, kind: LiveConfig, `+secretiveMeta+`,
+  spec: {selector: {matchLabels: {app: db}}, driver: redis, credentials: {secretName: SECRET}, settings: {masterauth: SECRET}},
+  status: {committed: {masterauth: SECRET}, edit: {message: SECRET}, live: {settings: [{key: masterauth, old: SECRET}]}, transaction: {
+    phase: Applying, cause: SECRET, intent: {masterauth: SECRET}, settings: [{wanted: SECRET}],
+    pods: [{name: a, uid: held, problem: SECRET}, {name: b, uid: gone, gone: true}]}}}
+---
+{apiVersion: policy/v1, kind: PodDisruptionBudget, `+secretiveMeta+`, stringData: {a: SECRET}}`)
+	again := read(t, text)
+	if held := again.Snapshot.LiveConfigs[0].HeldPods(); strings.Contains(text, "SECRET") || len(again.Problems) > 0 || len(held) != 1 || held[0] != "held" {
+		t.Error(text, again.Problems)
 	}
 }
 

@@ -14,7 +14,7 @@ import (
 	"github.com/belay-sh/belay/internal/snapshot"
 )
 
-// fakeCluster has no pools, two pages of nodes, forbidden Pods and none of Belay's CRDs.
+// fakeCluster has a pool of a later Karpenter, two pages of nodes, forbidden Pods and none of Belay's CRDs.
 func fakeCluster(t *testing.T) *rest.Config {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method != http.MethodGet || r.URL.Query().Get("limit") == "" {
@@ -25,6 +25,9 @@ func fakeCluster(t *testing.T) *rest.Config {
 			w.WriteHeader(http.StatusForbidden)
 		case resource == "moves":
 			w.WriteHeader(http.StatusNotFound)
+		case resource == "nodepools":
+			fmt.Fprint(w, `{"kind":"NodePoolList","apiVersion":"karpenter.sh/v1","items":[{"metadata":{"name":"web"},
+				"spec":{"novel":1,"disruption":{"budgets":[{"nodes":"1","reasons":["Unhealthy"]}]}}}]}`)
 		case resource == "brakes":
 			fmt.Fprint(w, `{"items":[{"metadata":`)
 		case resource == "nodes" && r.URL.Query().Get("continue") == "":
@@ -48,8 +51,19 @@ func TestClusterGoesOnWithoutOptionalKinds(t *testing.T) {
 		t.Errorf("%d nodes, problems %s", len(in.Snapshot.Nodes), notices)
 	}
 	must(0, request.Archive.Close())
-	if again := read(t, saved.String()); !again.Has(NodePool) || again.Has(Pod) {
+	if again := read(t, saved.String()); !again.Has(PDB) || again.Has(Pod) {
 		t.Errorf("the archive does not tell an empty kind from a forbidden one: %s", &saved)
+	}
+}
+
+func TestAStoredObjectIsNotJudgedAgain(t *testing.T) {
+	var saved bytes.Buffer
+	request := Request{Also: []snapshot.Kind{NodePool}, Archive: NewArchive(&saved, taken)}
+	must(Cluster(t.Context(), fakeCluster(t), request))
+	must(0, request.Archive.Close())
+	_, copied := archived(t, "-", saved.String())
+	if again := read(t, copied); len(again.Problems) > 0 || len(again.Manifests[0].Violations) > 0 {
+		t.Errorf("problems %v, violations %v", again.Problems, again.Manifests[0].Violations)
 	}
 }
 

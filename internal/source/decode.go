@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -84,13 +85,9 @@ func (b *batch) decode(it item) {
 	known := slices.IndexFunc(snapshot.Kinds, func(r snapshot.Resource) bool { return r.GroupVersionKind == gvk })
 	switch kind := snapshot.Kind(t.Kind); {
 	case known < 0 && crd.For(gvk) == nil:
-		b.explainUnknown(it.line, t, gvk)
-	case !b.request.wants(kind):
-	case known < 0:
-		if b.request.ReportsViolations {
-			b.decodeManifest(it, snapshot.Resource{GroupVersionKind: gvk, Namespaced: crd.For(gvk).Namespaced})
-		}
-	case slices.Contains([]snapshot.Kind{NodePool, PDB, RotationPolicy, ConsolidationPolicy}, kind):
+		b.explainUnknown(it, t, gvk)
+	case known < 0, !b.request.wants(kind):
+	case slices.Contains([]snapshot.Kind{NodePool, PDB, RotationPolicy, ConsolidationPolicy, LiveConfig}, kind):
 		b.decodeManifest(it, snapshot.Kinds[known])
 	default:
 		b.decodeObject(it, snapshot.Kinds[known])
@@ -111,7 +108,7 @@ func (b *batch) decodeList(it item, t typeMeta) {
 		Cover archiveCover     `json:"belay"`
 	}
 	if err := json.Unmarshal(it.json, &list, lenient); err != nil {
-		b.failf(it.line, "%s: %s", t.Kind, describe(err))
+		b.failf(it.line, "%s: %s", t.Kind, describe(err, it.json))
 		return
 	}
 	b.present = append(b.present, list.Cover.Kinds...)
@@ -128,7 +125,8 @@ func (b *batch) decodeList(it item, t typeMeta) {
 }
 
 // explainUnknown is silent on other people's kinds, and speaks up about near misses of those that Belay reads.
-func (b *batch) explainUnknown(line int, t typeMeta, gvk schema.GroupVersionKind) {
+func (b *batch) explainUnknown(it item, t typeMeta, gvk schema.GroupVersionKind) {
+	line := it.line
 	if gvk.Group == apis.Group && (gvk.Version == "v1beta1" || gvk.Version == "v1alpha5") {
 		b.failf(line, "this %s is %s, but Belay reads karpenter.sh/v1, the API of Karpenter 1.0 and later; convert it first", t.Kind, t.APIVersion)
 		return
@@ -136,6 +134,8 @@ func (b *batch) explainUnknown(line int, t typeMeta, gvk schema.GroupVersionKind
 	if i := slices.IndexFunc(snapshot.Kinds, func(r snapshot.Resource) bool { return meant(r, t, gvk) }); i >= 0 {
 		switch r := snapshot.Kinds[i]; {
 		case !b.request.wants(snapshot.Kind(r.Kind)):
+		// Many a chart's values.yaml says "kind: Deployment".
+		case t.APIVersion == "" && crd.For(r.GroupVersionKind) == nil && valueAt(it.json, "/metadata/name") == nil:
 		case t.APIVersion == "":
 			b.failf(line, "this %s has no apiVersion; add \"apiVersion: %s\"", t.Kind, r.GroupVersion())
 		default:
@@ -155,8 +155,27 @@ func (b *batch) explainUnknown(line int, t typeMeta, gvk schema.GroupVersionKind
 // meant reports whether the type is a slip for the resource's, and not someone else's kind of the same name.
 func meant(r snapshot.Resource, t typeMeta, gvk schema.GroupVersionKind) bool {
 	sameKind := strings.EqualFold(r.Kind, t.Kind) || strings.EqualFold(r.Plural, t.Kind)
+	if !sameKind || t.APIVersion == "" || r.Group == gvk.Group {
+		return sameKind
+	}
+	// A product's name marks a slip, as in karpenter.k8s.aws. "apps" does not: apps.kruise.io has its own StatefulSet.
 	product, _, _ := strings.Cut(r.Group, ".")
-	return sameKind && (t.APIVersion == "" || r.Group == gvk.Group || product != "" && strings.HasPrefix(strings.ToLower(t.APIVersion), product))
+	return crd.For(r.GroupVersionKind) != nil && strings.HasPrefix(strings.ToLower(t.APIVersion), product)
+}
+
+// valueAt returns nil if the JSON has nothing there. It decodes all of it, so is only for wording a fault.
+func valueAt(text []byte, pointer jsontext.Pointer) (value any) {
+	_ = json.Unmarshal(text, &value, lenient) // what does not decode has no values
+	for token := range pointer.Tokens() {
+		list, _ := value.([]any)
+		members, _ := value.(map[string]any)
+		if i, err := strconv.Atoi(token); err == nil && i >= 0 && i < len(list) {
+			value = list[i]
+		} else {
+			value = members[token]
+		}
+	}
+	return value
 }
 
 func (b *batch) decodeObject(it item, resource snapshot.Resource) {
@@ -171,15 +190,18 @@ func (b *batch) decodeObject(it item, resource snapshot.Resource) {
 		}
 	}
 	if err != nil {
-		b.failf(it.line, "this %s cannot be read: %s", resource.Kind, describe(err))
+		b.failf(it.line, "this %s cannot be read: %s", resource.Kind, describe(err, it.json))
 		return
 	}
 	if object.GetName() == "" {
-		b.failf(it.line, "this %s has no metadata.name", resource.Kind)
+		// One that is yet to be named, such as a chart's hook, is not part of the cluster.
+		if object.GetGenerateName() == "" {
+			b.failf(it.line, "this %s has no metadata.name", resource.Kind)
+		}
 		return
 	}
-	// Events about Pods are many, no decision needs them, and they can quote commands.
-	if event, ok := object.(*corev1.Event); ok && event.InvolvedObject.Namespace != "" {
+	// Other Events are many, no decision needs them, and they can quote commands and values.
+	if event, ok := object.(*corev1.Event); ok && !slices.Contains([]snapshot.Kind{Node, NodeClaim, NodePool}, snapshot.Kind(event.InvolvedObject.Kind)) {
 		return
 	}
 	object.GetObjectKind().SetGroupVersionKind(resource.GroupVersionKind)
@@ -199,12 +221,15 @@ func namespaceOf(resource snapshot.Resource, written string) string {
 }
 
 // describe words a decoding error for someone who has never seen the Go types.
-func describe(err error) string {
+func describe(err error, text []byte) string {
 	semantic, ok := errors.AsType[*json.SemanticError](err)
 	if !ok {
 		return err.Error()
 	}
 	field := strings.Join(slices.Collect(semantic.JSONPointer.Tokens()), ".")
+	if value, isText := valueAt(text, semantic.JSONPointer).(string); isText && placeholderPattern().MatchString(value) {
+		return field + ": " + unrendered(placeholderPattern().FindString(value))
+	}
 	if semantic.Err != nil {
 		return fmt.Sprintf("%s: %v", field, semantic.Err)
 	}

@@ -37,7 +37,13 @@ func Files(ctx context.Context, paths []string, stdin io.Reader, request Request
 			}
 		}
 	}
-	return l.finish()
+	in := l.finish()
+	for _, kind := range request.Expect {
+		if !in.Has(kind) && len(in.Missing) == 0 {
+			in.Problems = append(in.Problems, Problem{Notice: true, Message: fmt.Sprintf("the input has no %s, so the answer assumes that the cluster has none", kind)})
+		}
+	}
+	return in
 }
 
 // expand returns the path itself or, for a folder, the YAML and JSON files below it that are not hidden.
@@ -79,6 +85,10 @@ func isManifestFile(path string) bool {
 func (l *loader) readFile(ctx context.Context, path string, stdin io.Reader) {
 	if path == "-" {
 		l.fail(StdinName, l.readStream(ctx, StdinName, stdin))
+		return
+	}
+	if info, err := os.Stat(path); err == nil && info.Size() > MaxFileBytes {
+		l.fail(path, errFileTooLarge)
 		return
 	}
 	file, err := os.Open(path)
@@ -194,10 +204,12 @@ func (r *boundedReader) Read(p []byte) (int, error) {
 	}
 	n, err := r.from.Read(p)
 	if r.left -= int64(n); r.left < 0 {
-		return 0, fmt.Errorf("the file is over the limit of %d GiB", MaxFileBytes>>30)
+		return 0, errFileTooLarge
 	}
 	return n, err
 }
+
+var errFileTooLarge = fmt.Errorf("the file is over the limit of %d GiB", MaxFileBytes>>30)
 
 func tooLarge(line int) *lineError {
 	return &lineError{line, fmt.Sprintf("this object is over the limit of %d MiB", MaxObjectBytes>>20)}

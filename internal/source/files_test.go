@@ -89,6 +89,9 @@ func TestEveryFormGivesTheSamePool(t *testing.T) {
 		"namespace":              strings.Replace(poolYAML, "name: web", "name: web\n  namespace: karpenter", 1),
 		"merge key":              strings.Replace(poolYAML, "operator: In", "<<: [{operator: In}, {operator: NotIn}]", 1),
 		"another API's NodePool": "{apiVersion: hypershift.openshift.io/v1beta1, kind: NodePool}\n---\n" + poolYAML,
+		"another API's workload": "{apiVersion: apps.kruise.io/v1beta1, kind: StatefulSet}\n---\n" + poolYAML,
+		"a chart's values":       "kind: DaemonSet\nimage: {tag: v1}\n---\n" + poolYAML,
+		"a chart's hook":         "{apiVersion: v1, kind: Pod, metadata: {generateName: test-}}\n---\n" + poolYAML,
 		"empty value":            poolYAML + "  disruption:\n",
 	}
 	want := read(t, poolYAML).Snapshot.Pools
@@ -156,7 +159,11 @@ func TestBadInputIsNamed(t *testing.T) {
 		{"```yaml\n" + poolYAML + "```\n", ":1: not valid YAML: this line is a Markdown code fence"},
 		{strings.Replace(poolYAML, ": ", ":\u00a0", 1), ":1: not valid YAML: this line has a no-break space"},
 		{"kind: NodePool\n", "has no apiVersion"},
+		{"{kind: Deployment, metadata: {name: a}}", "has no apiVersion"},
 		{"apiVersion: karpenter.sh/v1\n", "has no kind"},
+		{poolYAML + "apiVersion: karpenter.k8s.aws/v1\nkind: EC2NodeClass\n", ":14: this document has a second kind"},
+		{"apiVersion: apps/v1\nkind: Deployment\nspec:\n  replicas: ${N}\n", "spec.replicas: ${N} is part of an unrendered template"},
+		{`{apiVersion: v1, kind: Pod, spec: {containers: [{resources: {limits: {cpu: "${N}"}}}]}}`, "${N} is part of an unrendered template"},
 		{strings.Replace(poolYAML, "web", "{{ .Values.name }}", 1), ":4: {{ .Values.name }} is part of an unrendered template"},
 		{"{{- if .Values.on }}\n" + poolYAML + "{{- end }}\n", ":1: {{- if .Values.on }} is part of an unrendered template"},
 		{strings.Replace(poolYAML, "arm64", `"${ARCH}"`, 1), ":12: ${ARCH} is part of an unrendered template"},
@@ -184,6 +191,25 @@ func TestBadInputIsNamed(t *testing.T) {
 		if got := fmt.Sprint(in.Problems); !in.Incomplete() || len(in.Problems) != 1 || !strings.Contains(got, test.want) {
 			t.Errorf("%.60q gave %s, want %q", test.text, got, test.want)
 		}
+	}
+}
+
+func TestWhatMayChangeTheAnswerGetsANotice(t *testing.T) {
+	text := poolYAML + "  disruption: {consolidateAfter: 0s, budgets: [{nodes: '0', reason: [Drifted]}]}\n"
+	in := Files(t.Context(), []string{"-"}, strings.NewReader(text), Request{Expect: []snapshot.Kind{NodePool, PDB}})
+	if in.Incomplete() || len(in.Problems) != 2 ||
+		!strings.Contains(in.Problems[0].String(), ":13: in NodePool/web, spec.disruption.budgets[0].reason is not a field") ||
+		!strings.Contains(in.Problems[1].String(), "the input has no PodDisruptionBudget") {
+		t.Error(in.Problems)
+	}
+}
+
+func TestAFileOverTheLimitIsNotRead(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "sparse.json")
+	must(0, os.WriteFile(path, []byte(poolYAML), 0o600))
+	must(0, os.Truncate(path, MaxFileBytes+1))
+	if in := Files(t.Context(), []string{path}, nil, Request{}); !strings.Contains(fmt.Sprint(in.Problems), "over the limit of 8 GiB") {
+		t.Error(in.Problems)
 	}
 }
 

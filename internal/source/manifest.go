@@ -20,14 +20,26 @@ type Manifest struct {
 	Kind            snapshot.Kind
 	Namespace, Name string
 	Annotations     map[string]string
-	// Object has its CRD's defaults. It is nil if the object is beyond use, or if snapshots do not hold the kind.
+	// Object has its CRD's defaults. It is nil if the object is beyond use.
 	Object snapshot.Object
-	// Violations is what an API server would refuse or drop. It is empty for an object of a live cluster.
+	// Violations is what an API server would refuse or drop. It is empty for an object that one has stored.
 	Violations []crd.Violation
 
-	content   map[string]any
-	lines     map[string]int
-	templated bool
+	content map[string]any
+	lines   map[string]int
+	// placeholders lists the fields that hold part of an unrendered template.
+	placeholders []string
+	// stored says that it comes from a live cluster, or from an archive of one.
+	stored bool
+}
+
+// storedMark is the field with which an archive says that an API server has accepted an object. That server's CRDs
+// may be newer or older than Belay's, so the object is not judged again.
+const storedMark = "belayStored"
+
+// Unrendered reports whether part of a template stands in the field or below it, so that its value is not known.
+func (m *Manifest) Unrendered(field string) bool {
+	return slices.ContainsFunc(m.placeholders, func(placeholder string) bool { return strings.HasPrefix(placeholder, field) })
 }
 
 // ID returns Kind/name or Kind/namespace/name.
@@ -113,14 +125,15 @@ func (b *batch) decodeManifest(it item, resource snapshot.Resource) {
 	meta.SetGroupVersionKind(resource.GroupVersionKind)
 	m := &Manifest{
 		Kind: snapshot.Kind(resource.Kind), Namespace: namespaceOf(resource, meta.GetNamespace()), Name: meta.GetName(),
-		Annotations: meta.GetAnnotations(), content: content,
+		Annotations: meta.GetAnnotations(), content: content, stored: b.file == "" || content[storedMark] == true,
 	}
+	delete(content, storedMark)
 	if b.file != "" {
 		b.check(m, it, crd.For(resource.GroupVersionKind))
 	}
 	// The CRD's limits are also what bounds the work on an object.
 	oversized := slices.ContainsFunc(m.Violations, func(v crd.Violation) bool { return v.Oversized })
-	if resource.New != nil && m.Name != "" && !oversized {
+	if m.Name != "" && !oversized {
 		m.Object, err = typed(content, resource)
 	}
 	if pool, ok := m.Object.(*karpv1.NodePool); ok {
@@ -134,8 +147,14 @@ func (b *batch) decodeManifest(it item, resource snapshot.Resource) {
 		})
 	case !refused && m.Name == "":
 		b.failf(m.Line, "this %s has no metadata.name", m.Kind)
-	case !refused && err != nil && !m.templated:
-		b.failf(m.Line, "%s cannot be read: %s", m.ID(), describe(err))
+	case !refused && err != nil && len(m.placeholders) == 0:
+		b.failf(m.Line, "%s cannot be read: %s", m.ID(), describe(err, it.json))
+	}
+	if i := slices.IndexFunc(m.Violations, func(v crd.Violation) bool { return v.Dropped }); i >= 0 && !b.request.ReportsViolations {
+		b.problems = append(b.problems, Problem{
+			Position: m.At(m.Violations[i].Field), Notice: true,
+			Message: fmt.Sprintf("in %s, %s; \"belay lint\" says more", m.ID(), m.Violations[i].Message),
+		})
 	}
 	b.objects = append(b.objects, decoded{object: m.Object, manifest: m})
 }
@@ -161,12 +180,15 @@ func (b *batch) check(m *Manifest, it item, definition *crd.Definition) {
 	if definition != nil {
 		m.Violations = append(m.Violations, definition.Admit(m.content)...)
 	}
+	if m.stored {
+		m.Violations = slices.DeleteFunc(m.Violations, func(v crd.Violation) bool { return !v.Oversized })
+	}
 	// A LiveConfig's values are free text.
-	if definition != nil && definition.Namespaced {
+	if m.Kind == LiveConfig {
 		return
 	}
 	findPlaceholders("", m.content, func(field, placeholder string) {
-		m.templated = true
+		m.placeholders = append(m.placeholders, field)
 		b.failf(m.At(field).Line, "%s", unrendered(placeholder))
 		m.Violations = slices.DeleteFunc(m.Violations, func(v crd.Violation) bool { return strings.HasPrefix(field, v.Field) })
 	})

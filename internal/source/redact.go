@@ -8,6 +8,7 @@ import (
 	metaunstructured "k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/belay-sh/belay/api/v1alpha1"
 	"github.com/belay-sh/belay/internal/snapshot"
 )
 
@@ -26,7 +27,13 @@ func redact(original snapshot.Object) snapshot.Object {
 			o.Status.Conditions[i].Message = ""
 		}
 	case *corev1.PersistentVolume:
-		o.Spec = redactVolumeSpec(&o.Spec)
+		o.Spec, o.Status = redactVolumeSpec(&o.Spec), corev1.PersistentVolumeStatus{}
+	case *corev1.PersistentVolumeClaim:
+		o.Spec, o.Status = corev1.PersistentVolumeClaimSpec{VolumeName: o.Spec.VolumeName}, corev1.PersistentVolumeClaimStatus{}
+	case *corev1.Namespace:
+		o.Status = corev1.NamespaceStatus{}
+	case *v1alpha1.LiveConfig:
+		o.Spec, o.Status = v1alpha1.LiveConfigSpec{Selector: o.Spec.Selector, Driver: o.Spec.Driver}, redactConfigStatus(&o.Status)
 	case *appsv1.DaemonSet:
 		redactTemplate(&o.Spec.Template)
 		o.Status.Conditions = nil
@@ -44,14 +51,29 @@ func redact(original snapshot.Object) snapshot.Object {
 }
 
 // redactManifest keeps the annotations in a NodePool's template, because they are part of its hash.
-func redactManifest(content map[string]any) map[string]any {
-	object := metaunstructured.Unstructured{Object: runtime.DeepCopyJSON(content)}
+func redactManifest(m *Manifest) map[string]any {
+	object := metaunstructured.Unstructured{Object: runtime.DeepCopyJSON(m.content)}
+	if m.stored {
+		object.Object[storedMark] = true
+	}
 	object.SetAnnotations(redactAnnotations(object.GetAnnotations()))
 	// A static pool's managed fields tell who owns its replicas. They hold names, and no values.
-	if _, static, _ := metaunstructured.NestedFieldNoCopy(content, "spec", "replicas"); !static {
+	if _, static, _ := metaunstructured.NestedFieldNoCopy(m.content, "spec", "replicas"); !static {
 		object.SetManagedFields(nil)
 	}
 	return object.Object
+}
+
+// redactConfigStatus keeps only which Pods a transaction holds.
+func redactConfigStatus(s *v1alpha1.LiveConfigStatus) v1alpha1.LiveConfigStatus {
+	kept := v1alpha1.LiveConfigStatus{Phase: s.Phase}
+	if t := s.Transaction; t != nil {
+		kept.Transaction = &v1alpha1.ConfigTransaction{ID: t.ID, Phase: t.Phase}
+		for _, pod := range t.Pods {
+			kept.Transaction.Pods = append(kept.Transaction.Pods, v1alpha1.ConfigPod{Name: pod.Name, UID: pod.UID, Gone: pod.Gone})
+		}
+	}
+	return kept
 }
 
 func redactAnnotations(annotations map[string]string) map[string]string {

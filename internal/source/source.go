@@ -32,6 +32,7 @@ const (
 	ConsolidationPolicy snapshot.Kind = "ConsolidationPolicy"
 	Move                snapshot.Kind = "Move"
 	Brake               snapshot.Kind = "Brake"
+	LiveConfig          snapshot.Kind = "LiveConfig"
 )
 
 // Request says what to read.
@@ -41,6 +42,8 @@ type Request struct {
 	Need []snapshot.Kind
 	// Also lists the kinds that are read if they are there. Nil means all others.
 	Also []snapshot.Kind
+	// Expect lists kinds that a cluster may have none of, but that change the answer. Files without any get a notice.
+	Expect []snapshot.Kind
 	// ReportsViolations says that the caller reports each Manifest's Violations, so that they are not Problems too.
 	ReportsViolations bool
 	// Archive, if set, receives every object that is read.
@@ -66,7 +69,7 @@ func (r *Request) wants(kind snapshot.Kind) bool {
 type Input struct {
 	// Snapshot holds the last definition of each object.
 	Snapshot *snapshot.Snapshot
-	// Manifests holds every definition of a NodePool, PDB or policy, in the order of the input.
+	// Manifests holds every definition of a NodePool, PDB, policy or LiveConfig, in the order of the input.
 	Manifests []*Manifest
 	Problems  []Problem
 	// Missing lists the needed kinds that the input lacks. Each also has a Problem.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -172,6 +173,10 @@ func (b *batch) decodeNode(c *converter, node *yaml.Node, implied typeMeta, dept
 	fields, err := c.fields(node, depth)
 	if err != nil {
 		return err
+	}
+	// Only the last kind would count, and the objects before it would vanish.
+	if i := slices.IndexFunc(fields, func(f yamlField) bool { return f.name == "kind" && f.repeated }); i >= 0 {
+		return &lineError{fields[i].line, "this document has a second kind; put a line with --- between two objects"}
 	}
 	if items := fields.get("items"); items.Kind == yaml.SequenceNode {
 		list := typeMeta{APIVersion: fields.get("apiVersion").Value, Kind: fields.get("kind").Value}

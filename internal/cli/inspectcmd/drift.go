@@ -47,6 +47,7 @@ Exits with 1 if any node would be drifted.`,
 		}
 		in, err := files.Read(cmd.Context(), source.Request{
 			Need: []snapshot.Kind{source.NodePool, source.NodeClaim}, Also: []snapshot.Kind{source.Node, source.Pod, source.PDB},
+			Expect: []snapshot.Kind{source.PDB},
 		})
 		if err != nil {
 			return err
@@ -76,11 +77,6 @@ func readEdits(ctx context.Context, app *command.App, paths []string) (*source.I
 	input.PrintProblems(app, edits)
 	if edits.Incomplete() || slices.ContainsFunc(edits.Manifests, func(m *source.Manifest) bool { _, refused := m.Refusal(); return refused }) {
 		return nil, errors.New("the edit cannot be applied as it is, so there is nothing to preview")
-	}
-	for _, m := range edits.Manifests {
-		for _, v := range m.Violations {
-			input.Notef(app, "%s: %s", m.At(v.Field), v.Message)
-		}
 	}
 	return edits, nil
 }

@@ -2,7 +2,10 @@ package inspectcmd
 
 import (
 	"context"
+	"fmt"
 	"io"
+	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -19,8 +22,8 @@ func snapshotCommand(app *command.App) *cobra.Command {
 		Long: `Save the objects that Belay's commands read, as a Kubernetes List in JSON. Every command gives the same answer with
 -f FILE as it gave on the cluster at that moment. A FILE that ends in .gz is compressed; without one, the list goes to standard output.
 
-Environment values, commands, arguments, images, probes, references to Secrets and other tools' annotations are left out.
-Names, labels and provider IDs stay.`,
+Environment values, commands, arguments, images, probes, references to Secrets, the settings of LiveConfigs and other tools'
+annotations are left out. Names, labels and provider IDs stay.`,
 		Example: `  belay snapshot cluster.json.gz
   belay snapshot -f examples/clusters/three.json.gz > cluster.json`,
 		Args: cobra.MaximumNArgs(1),
@@ -33,9 +36,18 @@ Names, labels and provider IDs stay.`,
 		if len(args) == 0 || args[0] == "-" {
 			return save(app.Out)
 		}
+		if slices.ContainsFunc(files.Files, func(path string) bool { return sameFile(path, args[0]) }) {
+			return fmt.Errorf("%s is also the input, and would lose what a snapshot leaves out; name another file", args[0])
+		}
 		return command.WriteWhole(args[0], save)
 	}
 	return cmd
+}
+
+func sameFile(a, b string) bool {
+	first, errA := os.Stat(a)
+	second, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(first, second)
 }
 
 func archive(ctx context.Context, app *command.App, files *input.Flags, out io.Writer) error {
