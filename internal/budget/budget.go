@@ -148,12 +148,14 @@ func (b *Budget) Zero() bool { return b.Allows(1) == 0 }
 // Percentage reports whether the budget grows with the pool.
 func (b *Budget) Percentage() bool { return strings.HasSuffix(b.Nodes, "%") }
 
-// AtMost reports whether the budget allows no more than the other at every size of the pool.
+// AtMost reports whether the budget lets no more nodes go than the other, at every size of the pool.
 func (b *Budget) AtMost(other *Budget) bool {
 	if b.Percentage() == other.Percentage() {
 		return b.Allows(100) <= other.Allows(100)
 	}
-	return b.Zero() || !b.Percentage() && b.Allows(1) <= other.Allows(1)
+	// A count beats a percentage most narrowly in a pool of just so many nodes: a smaller one has no more to give.
+	count := b.Allows(1)
+	return b.Zero() || !b.Percentage() && count <= other.Allows(count)
 }
 
 // Name returns how messages refer to the budget.

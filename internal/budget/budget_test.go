@@ -36,7 +36,7 @@ func scheduled(nodes, schedule string, length time.Duration) karpv1.Budget {
 
 func oneOf[T any](t *rapid.T, values ...T) T { return rapid.SampledFrom(values).Draw(t, "") }
 
-var anyNodes = rapid.SampledFrom([]string{"0", "0%", "1", "2", "7", "1%", "10%", "33%", "100%"})
+var anyNodes = rapid.SampledFrom([]string{"0", "0%", "1", "2", "7", "1%", "10%", "33%", "60%", "100%"})
 
 var anyBudget = rapid.Custom(func(t *rapid.T) karpv1.Budget {
 	b := karpv1.Budget{Nodes: anyNodes.Draw(t, "nodes")}
@@ -105,7 +105,7 @@ func TestAtMostHoldsAtEverySize(t *testing.T) {
 		set := Of(poolOf(karpv1.Budget{Nodes: anyNodes.Draw(t, "a")}, karpv1.Budget{Nodes: anyNodes.Draw(t, "b")}))
 		want := true
 		for nodes := 1; nodes <= 1000; nodes++ {
-			want = want && set[0].Allows(nodes) <= set[1].Allows(nodes)
+			want = want && min(nodes, set[0].Allows(nodes)) <= set[1].Allows(nodes)
 		}
 		if got := set[0].AtMost(set[1]); got != want {
 			t.Fatalf("AtMost = %v", got)
@@ -175,6 +175,21 @@ func TestGenerateAgreesWithKarpenter(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestGenerateKeepsToTheLimitOfTheCRD(t *testing.T) {
+	var specs []nrv1.MaintenanceWindow
+	for i := range mostBudgets {
+		clock := func(minutes int) string { return epoch.Add(time.Duration(20*i+minutes) * time.Minute).Format("15:04") }
+		specs = append(specs, nrv1.MaintenanceWindow{Timezone: "UTC", Days: []nrv1.Weekday{"Mon"}, Start: clock(0), End: clock(10)})
+	}
+	windows, err := window.New(specs, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := Generate(Wish{Reasons: Reasons, Windows: windows, Nodes: "1", Others: "1"}, epoch); err == nil || !strings.Contains(err.Error(), "take 51 budgets") {
+		t.Error(err)
+	}
 }
 
 func TestDescribeWeekly(t *testing.T) {

@@ -27,6 +27,8 @@ const (
 	minutesPerWeek = int(week / time.Minute)
 	// weeksAhead is how far the time zone's changes are followed.
 	weeksAhead = 105
+	// mostBudgets is the limit in the NodePool's CRD.
+	mostBudgets = 50
 )
 
 // Generate returns budgets that never allow more than the wish. Karpenter's schedules are in UTC, so they allow only
@@ -56,6 +58,9 @@ func Generate(wish Wish, now time.Time) ([]karpv1.Budget, error) {
 		schedule := fmt.Sprintf("%d %d * * %s", run.minuteOfDay%60, run.minuteOfDay/60, cronDays(run.days))
 		length := &metav1.Duration{Duration: time.Duration(run.minutes) * time.Minute}
 		budgets = append(budgets, karpv1.Budget{Nodes: "0", Reasons: wished, Schedule: &schedule, Duration: length})
+	}
+	if len(budgets) > mostBudgets {
+		return nil, fmt.Errorf("these windows take %d budgets, and a NodePool holds %d; use fewer windows", len(budgets), mostBudgets)
 	}
 	return budgets, nil
 }

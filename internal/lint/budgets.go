@@ -51,8 +51,13 @@ func checkBudgets(snap *snapshot.Snapshot, pool *karpv1.NodePool, now time.Time)
 // refused is true of the budgets that the schema rule reports, and that would otherwise be misread as zero or idle.
 func refused(b *budget.Budget) bool {
 	return (b.Schedule == nil) != (b.Duration == nil) || !regexp.MustCompile(`^[0-9]+%?$`).MatchString(b.Nodes) ||
-		slices.ContainsFunc(b.Reasons, func(reason karpv1.DisruptionReason) bool { return !slices.Contains(budget.Reasons, reason) })
+		slices.ContainsFunc(b.Reasons, func(reason karpv1.DisruptionReason) bool {
+			return reason != unhealthy && !slices.Contains(budget.Reasons, reason)
+		})
 }
+
+// unhealthy is the reason that Karpenter 1.15 adds. A pool that names it is still worth checking for the others.
+const unhealthy karpv1.DisruptionReason = "Unhealthy"
 
 func (c *budgetCheck) schedule(b *budget.Budget) []remark {
 	switch gap, repeats := b.ShortestGap(); {
@@ -102,8 +107,12 @@ func (c *budgetCheck) reasons(b *budget.Budget) []remark {
 	switch idle := slices.DeleteFunc(slices.Clone(b.Reasons), c.applies); {
 	case refused(b):
 	case b.Reasons == nil && b.Zero() && c.applies(karpv1.DisruptionReasonEmpty):
+		rest := "Drifted"
+		if c.applies(karpv1.DisruptionReasonUnderutilized) {
+			rest += ", Underutilized"
+		}
 		return []remark{{
-			rule: BudgetBlocksEmpty, field: fieldOf(b, ""), fix: "Add \"reasons: [Drifted, Underutilized]\".",
+			rule: BudgetBlocksEmpty, field: fieldOf(b, ""), fix: fmt.Sprintf(`Add "reasons: [%s]".`, rest),
 			message: fmt.Sprintf("%s is zero and has no reasons, so it also stops the removal of empty nodes. They run nothing, and cost money while it is active.", b.Name()),
 		}}
 	case b.Reasons != nil && len(b.Reasons) == 0:

@@ -103,10 +103,14 @@ func (c *budgetCheck) winnersOver(b *budget.Budget, aside map[*budget.Budget]boo
 	// Permanent budgets come first, so that the fewest are named.
 	permanent := slices.DeleteFunc(slices.Clone(rivals), func(other *budget.Budget) bool { return other.Schedule != nil })
 	rivals = append(permanent, rivals...)
+	reasons := b.Reasons
+	if reasons == nil {
+		reasons = budget.Reasons
+	}
 	var winners budget.Set
 	for _, segment := range c.segments {
-		for _, reason := range budget.Reasons {
-			if !b.Covers(reason) || !slices.Contains(segment.Active, b) {
+		for _, reason := range reasons {
+			if !slices.Contains(segment.Active, b) {
 				continue
 			}
 			i := slices.IndexFunc(rivals, func(other *budget.Budget) bool { return other.Covers(reason) && slices.Contains(segment.Active, other) })
@@ -127,11 +131,14 @@ func (c *budgetCheck) ignoresExpiry() []remark {
 	if lifetime == nil || zero < 0 || c.rotation != nil {
 		return nil
 	}
+	fix := "Add a RotationPolicy, which replaces nodes in a window before they expire."
+	if c.pool.Spec.Template.Spec.NodeClassRef.Group != karpenter.AutoModeGroup {
+		fix += ` Or set "expireAfter: Never", which drifts today's nodes and does not stop their expiry.`
+	}
 	return []remark{{
-		rule: BudgetIgnoresExpiry, field: fieldOf(c.budgets[zero], ""),
+		rule: BudgetIgnoresExpiry, field: fieldOf(c.budgets[zero], ""), fix: fix,
 		message: fmt.Sprintf("%s is zero, but budgets do not apply to expiry. Each node is still drained %s after its launch, at any hour and with no replacement launched first.",
 			c.budgets[zero].Name(), rotation.Span(*lifetime)),
-		fix: "Add a RotationPolicy, which replaces nodes in a window before they expire, or set \"expireAfter: Never\".",
 	}}
 }
 

@@ -67,6 +67,8 @@ func TestEdges(t *testing.T) {
 		{"an explicit 100%", budgets("{nodes: 100%}"), ""},
 		{"a count beside a percentage", budgets(`{nodes: 20%}, {nodes: "5"}`), ""},
 		{"one node shadows any percentage", budgets(`{nodes: 20%}, {nodes: "1"}`), "warning:budget-shadowed"},
+		{"any count shadows 100%", budgets(`{nodes: "5"}, {nodes: 100%, reasons: [Empty]}`), "warning:budget-shadowed"},
+		{"a reason of Karpenter 1.15", budgets(`{nodes: "1", reasons: [Drifted]}, {nodes: "2", reasons: [Drifted, Unhealthy]}`), "error:schema warning:budget-uncapped"},
 		{"equal budgets", budgets("{nodes: 10%}, {nodes: 10%}"), "warning:budget-shadowed"},
 		{"schedules that tile the day", budgets(`{nodes: "1", schedule: 0 8 * * *, duration: 12h}, {nodes: "5", schedule: 0 20 * * *, duration: 12h}`), ""},
 		{"a minute left over", budgets(`{nodes: "1", schedule: "@daily", duration: 23h59m}`), "warning:budget-uncapped"},
@@ -89,6 +91,8 @@ func TestEdges(t *testing.T) {
 		{"crossed bounds", pool(requiring(`{key: a, operator: Gt, values: ["5"]}, {key: a, operator: Lt, values: ["6"]}`)), "error:requirements-unmatchable"},
 		{"a label that must be absent", pool(requiring("{key: a, operator: DoesNotExist}, {key: a, operator: NotIn, values: [b]}")), ""},
 		{"an unknown architecture", pool(requiring(in("kubernetes.io/arch", "x86_64"))), "error:requirements-unmatchable"},
+		{"a misspelled exclusion", pool(requiring("{key: " + capacity + ", operator: NotIn, values: [Spot]}")), "warning:requirement-misspelled"},
+		{"both spellings", pool(requiring(in("kubernetes.io/arch", "x86_64, amd64"))), ""},
 		{"a label against a requirement", pool("template: {metadata: {labels: {karpenter.sh/capacity-type: spot}}}"), "error:requirements-unmatchable"},
 		{"some families left", pool(requiring(in(family, "c6g, m6i") + "," + in("kubernetes.io/arch", "amd64"))), ""},
 		{"generations in order", pool(requiring(in(family, "m6i, m7i"))), ""},
@@ -106,6 +110,9 @@ func TestEdges(t *testing.T) {
 		{"none unavailable", pdb("maxUnavailable: 0%", "replicas: 9"), "warning:pdb-never-allows"},
 		{"a small percentage", pdb("maxUnavailable: 1%", "replicas: 2"), ""},
 		{"both fields", pdb("maxUnavailable: 1, minAvailable: 1", ""), "error:schema"},
+		{"a number in quotes", pdb(`minAvailable: "1"`, ""), "error:schema"},
+		{"over 100%", pdb("maxUnavailable: 150%", ""), "error:schema"},
+		{"a LiveConfig", "{apiVersion: belay.sh/v1alpha1, kind: LiveConfig, metadata: {name: a}, spec: {selector: {matchLabels: {a: b}}, driver: memcached}}\n", "error:schema"},
 		{"a silenced rule", "{kind: NodePool, metadata: {annotations: {belay.sh/lint-ignore: 'a, budget-uncapped'}}, spec: {disruption: {budgets: []}}}\n", ""},
 	} {
 		if found := findingsIn(t, p.expand(t, test.patch)); summary(found) != test.want {
@@ -130,6 +137,23 @@ func TestOverlappingPDBs(t *testing.T) {
 		if found := findingsIn(t, text); summary(found) != "warning:pdb-overlap" || !strings.Contains(found[0].Message, want) {
 			t.Errorf("got %v, want %q", found, want)
 		}
+	}
+}
+
+func TestAPlaceholderGivesNoFinding(t *testing.T) {
+	text := readPage(t).expand(t, pool(requiring(in("kubernetes.io/arch", `"${ARCH}"`))+
+		`, disruption: {budgets: [{nodes: "1", schedule: "${WHEN} * * * *", duration: 1h}, {nodes: "0"}]}`))
+	in := source.Files(t.Context(), []string{"-"}, strings.NewReader(text), Request())
+	if got := summary(Run(in, now)); got != "warning:budget-blocks-empty" || len(in.Problems) != 2 {
+		t.Error(got, in.Problems)
+	}
+}
+
+func TestFixesSuitThePool(t *testing.T) {
+	found := findingsIn(t, readPage(t).expand(t, pool(`template: {spec: {nodeClassRef: {group: eks.amazonaws.com}}},
+		disruption: {consolidationPolicy: WhenEmpty, budgets: [{nodes: 10%}, {nodes: "0", schedule: "@daily", duration: 1h}]}`)))
+	if len(found) != 2 || found[0].Fix != `Add "reasons: [Drifted]".` || strings.Contains(found[1].Fix, "Never") {
+		t.Error(found)
 	}
 }
 
@@ -166,7 +190,7 @@ func TestAnEditIsLintedAgainstTheClustersNodes(t *testing.T) {
 // What the coverage rules claim is checked by asking Karpenter about every hour of a week.
 func TestCoverageAgreesWithKarpenter(t *testing.T) {
 	anyBudget := rapid.Custom(func(t *rapid.T) karpv1.Budget {
-		b := karpv1.Budget{Nodes: rapid.SampledFrom([]string{"0", "1", "4", "10%", "50%"}).Draw(t, "nodes")}
+		b := karpv1.Budget{Nodes: rapid.SampledFrom([]string{"0", "1", "4", "10%", "50%", "100%"}).Draw(t, "nodes")}
 		b.Reasons = append(b.Reasons, rapid.SliceOfDistinct(rapid.SampledFrom(budget.Reasons), rapid.ID).Draw(t, "reasons")...)
 		if rapid.Bool().Draw(t, "scheduled") {
 			b.Schedule = new(rapid.SampledFrom([]string{"@daily", "0 12 * * *", "0 9 * * 1-5", "0 0 * * 6"}).Draw(t, "schedule"))
@@ -201,8 +225,11 @@ func TestCoverageAgreesWithKarpenter(t *testing.T) {
 		if found[BudgetUncapped] != uncapped || found[BudgetNeverAllows] != never {
 			t.Fatalf("found %v, but uncapped is %v and never is %v", found, uncapped, never)
 		}
-		if found[BudgetShadowed] && fmt.Sprint(week(kept, nodes)) != fmt.Sprint(allowed) {
-			t.Fatal("the shadowed budgets have an effect")
+		sameEffect := func(a, b int) bool { return min(a, nodes) == min(b, nodes) }
+		for i, hours := range week(kept, nodes) {
+			if !slices.EqualFunc(hours, allowed[i], sameEffect) {
+				t.Fatal("the shadowed budgets have an effect")
+			}
 		}
 	})
 }

@@ -2,6 +2,7 @@ package lint
 
 import (
 	"fmt"
+	"regexp"
 
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -13,11 +14,8 @@ const blocksNodes = "Karpenter cannot consolidate the nodes of its Pods, and a d
 
 func (r *run) checkPDB(object *policyv1.PodDisruptionBudget, covers *coverage) []remark {
 	spec := object.Spec
-	if spec.MinAvailable != nil && spec.MaxUnavailable != nil {
-		return []remark{{
-			rule: Schema, field: "spec.maxUnavailable", fix: "Keep one of them.",
-			message: "The API server would refuse this PodDisruptionBudget: it sets both minAvailable and maxUnavailable.",
-		}}
+	if refusals := refusedAmounts(&spec); len(refusals) > 0 {
+		return refusals
 	}
 	// Without a selector, a PDB covers no Pod.
 	if spec.Selector == nil {
@@ -37,6 +35,25 @@ func (r *run) checkPDB(object *policyv1.PodDisruptionBudget, covers *coverage) [
 		})
 	}
 	return remarks
+}
+
+// refusedAmounts stands in for the API server, since a PDB has no CRD to check it with.
+func refusedAmounts(spec *policyv1.PodDisruptionBudgetSpec) []remark {
+	const refuse = "The API server would refuse this PodDisruptionBudget: "
+	field, amount := "spec.maxUnavailable", spec.MaxUnavailable
+	switch {
+	case amount != nil && spec.MinAvailable != nil:
+		return []remark{{rule: Schema, field: field, message: refuse + "it sets both minAvailable and maxUnavailable.", fix: "Keep one of them."}}
+	case amount == nil:
+		field, amount = "spec.minAvailable", spec.MinAvailable
+	}
+	if amount == nil || amount.Type == intstr.Int && amount.IntVal >= 0 || regexp.MustCompile(`^0*(100|[0-9]{1,2})%$`).MatchString(amount.StrVal) {
+		return nil
+	}
+	return []remark{{
+		rule: Schema, field: field, message: fmt.Sprintf("%s%s cannot be %q.", refuse, field, amount),
+		fix: "Write a whole number without quotes, or a percentage up to 100%.",
+	}}
 }
 
 // neverAllows takes zero for a number of Pods that is not known.

@@ -55,14 +55,43 @@ func checkRequirements(pool *karpv1.NodePool) []remark {
 			remarks = append(remarks, unmatchable(pool, key, why))
 		} else if labelled && offered.Has(key) && offered[key].Operator() == corev1.NodeSelectorOpIn && offered[key].Len() > 1 {
 			remarks = append(remarks, remark{
-				rule: LabelPinsRequirement, field: labelsField + "." + key, fix: "Remove the label. Karpenter labels each node with the value that it chose.",
+				rule: LabelPinsRequirement, field: labelsField + "." + key, fix: "Remove the label: Karpenter labels each node with the value that it chose. The edit drifts the pool's nodes.",
 				message: fmt.Sprintf("The template label %s=%s counts as a requirement too, so the pool never falls back to %s, although its requirements list that.",
 					key, label, joinWith(slices.DeleteFunc(valuesOf(offered[key]), func(v string) bool { return v == label }), "or")),
 			})
 		}
 	}
 	if len(remarks) == 0 {
-		remarks = checkNames(pool, all)
+		remarks = slices.Concat(checkSpelling(pool), checkNames(pool, all))
+	}
+	return remarks
+}
+
+// spellings maps the usual slips, in lower case and without punctuation, to the value that nodes carry.
+var spellings = map[string]map[string]string{
+	karpv1.CapacityTypeLabelKey: {"ondemand": karpv1.CapacityTypeOnDemand, "spot": karpv1.CapacityTypeSpot, "reserved": karpv1.CapacityTypeReserved},
+	corev1.LabelArchStable:      {"amd64": "amd64", "x8664": "amd64", "x86": "amd64", "x64": "amd64", "arm64": "arm64", "aarch64": "arm64"},
+	corev1.LabelOSStable:        {"linux": string(corev1.Linux), "windows": string(corev1.Windows)},
+}
+
+// checkSpelling finds a value that no node has, in a requirement that works without it.
+func checkSpelling(pool *karpv1.NodePool) []remark {
+	var remarks []remark
+	for i, r := range pool.Spec.Template.Spec.Requirements {
+		for j, value := range r.Values {
+			meant, known := spellings[r.Key][strings.NewReplacer("-", "", "_", "").Replace(strings.ToLower(value))]
+			if !known || slices.Contains(r.Values, meant) {
+				continue
+			}
+			effect := "does not admit"
+			if r.Operator == corev1.NodeSelectorOpNotIn {
+				effect = "does not rule out"
+			}
+			remarks = append(remarks, remark{
+				rule: RequirementMisspelled, field: fmt.Sprintf("%s[%d].values[%d]", requirementsField, i, j), fix: fmt.Sprintf("Write %q.", meant),
+				message: fmt.Sprintf("No node has %s=%s, so this requirement %s %s nodes.", r.Key, value, effect, meant),
+			})
+		}
 	}
 	return remarks
 }

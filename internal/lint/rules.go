@@ -46,6 +46,7 @@ const (
 	DriftBacklog          RuleID = "drift-backlog"
 	PoolNotReady          RuleID = "pool-not-ready"
 	RequirementsUnmatched RuleID = "requirements-unmatchable"
+	RequirementMisspelled RuleID = "requirement-misspelled"
 	LabelPinsRequirement  RuleID = "label-pins-requirement"
 	OlderGeneration       RuleID = "older-generation"
 	FallbackNeverReturns  RuleID = "fallback-never-returns"
@@ -80,6 +81,7 @@ var ownRules = []Rule{
 	{DriftBacklog, Warning, "Drifted nodes are piling up behind a closed budget, and go together when it opens."},
 	{PoolNotReady, Error, "Karpenter's own validation fails, so the pool launches nothing."},
 	{RequirementsUnmatched, Error, "No node can meet the pool's requirements."},
+	{RequirementMisspelled, Warning, "A requirement lists a capacity type, architecture or operating system in a spelling that no node has."},
 	{LabelPinsRequirement, Warning, "A template label overrides the choice that a requirement offers."},
 	{OlderGeneration, Info, "An older generation in the same pool wins over the preferred one whenever it is cheaper."},
 	{FallbackNeverReturns, Warning, "Pods that fall back to a pool of lower weight do not return."},
