@@ -101,7 +101,7 @@ type Node struct {
 	// Action is what Karpenter does once the reasons are gone. It is nil if the simulation itself is a reason.
 	Action *Action `json:"action,omitempty"`
 
-	// Expires is when Karpenter deletes the node whatever the reasons. It is zero for never.
+	// Expires is when Karpenter starts to drain the node whatever the reasons. It is zero for never.
 	Expires  time.Time `json:"expires,omitzero"`
 	Rotation Rotation  `json:"rotation"`
 	Notes    []string  `json:"notes,omitempty"`

@@ -64,7 +64,7 @@ A node that stays is no fault, so the exit code is 0 whatever the reasons.`,
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&o.catalog, "catalog", "", "instance types and prices: a CSV `file`, KWOK's JSON, or Karpenter's /metrics as a file or URL")
-	flags.StringVar(&o.at, "at", "", "judge schedules and waits at this `time`, in UTC unless it has an offset (default: now, or when the snapshot was saved)")
+	flags.StringVar(&o.at, "at", "", command.AtUsage("judge schedules and waits at this", "UTC"))
 	flags.BoolVar(&o.spotToSpot, "spot-to-spot", false, "Karpenter runs with its feature gate SpotToSpotConsolidation")
 	o.files, o.format = input.AddFlags(cmd, app), command.AddOutputFlag(cmd)
 	return []*cobra.Command{cmd}
@@ -87,7 +87,9 @@ func (o *options) run(cmd *cobra.Command, args []string) error {
 			return err
 		}
 	}
-	in, err := o.files.Read(cmd.Context(), source.Request{Need: []snapshot.Kind{source.NodePool, source.NodeClaim, source.Node, source.Pod}})
+	in, err := o.files.Read(cmd.Context(), source.Request{
+		Need: []snapshot.Kind{source.NodePool, source.NodeClaim, source.Node, source.Pod}, Expect: []snapshot.Kind{source.PDB},
+	})
 	if err != nil {
 		return err
 	}

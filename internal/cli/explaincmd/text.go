@@ -78,7 +78,7 @@ func (p printer) expiry(n explain.Node) string {
 	if n.Expires.IsZero() {
 		return "Never."
 	}
-	return explain.When(n.Expires, p.now) + ". No budget or annotation delays it."
+	return explain.When(n.Expires, p.now) + ". Its drain starts then, whatever the budgets and annotations."
 }
 
 func (p printer) events(events []explain.Event) {

@@ -43,21 +43,21 @@ single change would prevent that.
 Each rotation takes the policy's provisioningEstimate and drainEstimate, and none fails. What blocks a node today
 for good, such as a PDB that allows no eviction, is taken to stay.
 
-The exit code is 1 if a node would expire, or if a tie or an invalid policy halts a pool.`,
+The exit code is 1 if a node would expire, or if a tie or an invalid policy stops rotation in a pool.`,
 		Example: `  # The live cluster
   belay forecast
 
   # Would these windows cope with 40 nodes that were born together?
   belay forecast -f nodepool.yaml -f policy.yaml --nodes 40
 
-  # One pool, across a change freeze
+  # One pool, past the end of an exclusion
   belay forecast general --for 2160h`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              o.run,
 	}
 	flags := cmd.Flags()
 	flags.IntVar(&o.request.Nodes, "nodes", 0, "forecast this many nodes a pool, all born at the start, instead of the real ones")
-	flags.StringVar(&o.at, "at", "", "start at this RFC 3339 `time` (default: now, or when the snapshot was saved)")
+	flags.StringVar(&o.at, "at", "", command.AtUsage("start at this", "UTC"))
 	flags.DurationVar(&o.request.For, "for", 0, "how far to look, such as 2160h (default: one lifetime of each pool's nodes)")
 	flags.IntVar(&o.request.Limits.MaxMoves, "max-moves", o.request.Limits.MaxMoves, "the operator's cap on Moves in flight")
 	flags.BoolVar(&o.all, "all", false, "list the replacements' own rotations too")
@@ -77,10 +77,8 @@ func (o *options) check(cmd *cobra.Command) error {
 		return nil
 	}
 	var err error
-	if o.request.From, err = time.Parse(time.RFC3339, o.at); err != nil || o.request.From.Year() < 1970 || o.request.From.Year() > 9000 {
-		return fmt.Errorf("--at %q is not a time such as 2030-01-31T09:00:00Z", o.at)
-	}
-	return nil
+	o.request.From, err = command.ParseTime(o.at, time.UTC)
+	return err
 }
 
 func (o *options) run(cmd *cobra.Command, names []string) error {
@@ -90,18 +88,17 @@ func (o *options) run(cmd *cobra.Command, names []string) error {
 	request := source.Request{Need: []snapshot.Kind{source.NodePool, source.RotationPolicy}, Also: source.AllBut(source.Event)}
 	if o.request.Nodes > 0 {
 		request.Also = []snapshot.Kind{source.Brake}
+	} else {
+		request.Expect = []snapshot.Kind{source.PDB}
 	}
 	in, err := o.files.Read(cmd.Context(), request)
 	if err != nil {
 		return err
 	}
-	if o.request.From.IsZero() {
-		o.request.From = in.Taken
+	if o.at == "" {
+		o.request.From = in.Moment(o.app.Now().Truncate(time.Second))
 	}
-	if o.request.From.IsZero() {
-		o.request.From = o.app.Now().Truncate(time.Second)
-	}
-	pools, err := o.choose(in.Snapshot, names)
+	pools, err := o.choose(in, names)
 	if err != nil {
 		return err
 	}
@@ -118,7 +115,8 @@ func (o *options) run(cmd *cobra.Command, names []string) error {
 }
 
 // choose forecasts all pools, because they share the cap on Moves, and keeps the named ones.
-func (o *options) choose(snap *snapshot.Snapshot, names []string) ([]forecast.Pool, error) {
+func (o *options) choose(in *source.Input, names []string) ([]forecast.Pool, error) {
+	snap := in.Snapshot
 	for _, name := range names {
 		switch pool := snap.Pool(name); {
 		case pool == nil:
@@ -131,7 +129,7 @@ func (o *options) choose(snap *snapshot.Snapshot, names []string) ([]forecast.Po
 	if len(pools) == 0 {
 		return nil, errors.New("no RotationPolicy selects any NodePool; compare each nodePoolSelector with the pools' own labels")
 	}
-	if !o.files.Live() && o.request.Nodes == 0 && len(snap.Claims) == 0 {
+	if o.request.Nodes == 0 && !in.Has(source.NodeClaim) {
 		return nil, errors.New("the input has no NodeClaim; add them, or pass --nodes N to forecast N nodes born together")
 	}
 	return slices.DeleteFunc(pools, func(p forecast.Pool) bool { return len(names) > 0 && !slices.Contains(names, p.Today.Name()) }), nil

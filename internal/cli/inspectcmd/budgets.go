@@ -31,7 +31,7 @@ type budgetsOptions struct {
 func budgetsCommand(app *command.App) *cobra.Command {
 	var o budgetsOptions
 	cmd := &cobra.Command{
-		Use:   "budgets [POOL...]",
+		Use:   "budgets [NODEPOOL...]",
 		Short: "Draw what each pool's disruption budgets allow over the week",
 		Long: `Show, for each pool and reason, which budget binds now and how many nodes it lets Karpenter disrupt, less those that
 are already leaving or not Ready. Then draw the week.
@@ -45,7 +45,7 @@ In JSON, "allowed" is the budget before those nodes are subtracted, and null mea
 	}
 	o.files, o.format = input.AddFlags(cmd, app), command.AddOutputFlag(cmd)
 	cmd.Flags().StringVar(&o.timezone, "timezone", "UTC", "show times in this IANA `zone`, or in Local")
-	cmd.Flags().StringVar(&o.at, "at", "", "ask about one `time`: RFC 3339, or \"2027-01-09 03:00\" in --timezone (default: now, or when the snapshot was saved)")
+	cmd.Flags().StringVar(&o.at, "at", "", command.AtUsage("ask about one", "--timezone"))
 	cmd.Flags().IntVar(&o.nodes, "nodes", 0, "suppose that each pool has this `number` of nodes, all Ready (default: its real nodes)")
 	cmd.AddCommand(generateCommand(app))
 	return cmd

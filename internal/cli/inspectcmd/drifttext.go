@@ -32,6 +32,9 @@ func printPreviews(w io.Writer, in *source.Input, previews []poolPreview, now ti
 			out.Linef("%s: this edit replaces %s of %s.", title, term.Good.Of("none"), count(p.Claims, "node"))
 		default:
 			out.Linef("%s: this edit replaces %s of %s.", title, term.Warn.Of(strconv.Itoa(len(p.Drifted))), count(p.Claims, "node"))
+			if already := len(slices.DeleteFunc(slices.Clone(p.Drifted), func(d karpenter.DriftedClaim) bool { return !d.Already })); already > 0 {
+				out.Linef("  That includes %s drifted already, without it.", count(already, "node"))
+			}
 			printDrifted(out, in.Snapshot, p, now)
 			printOwners(out, p)
 			paragraph(out, "Pace: "+pace(in.Snapshot, p, now))
