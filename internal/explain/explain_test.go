@@ -208,7 +208,10 @@ func TestPrice(t *testing.T) {
 		}, "Stays[NoRoom OtherPoolFirst]", "does not go on to try main"},
 		{"spot", (*scene).spot, "Stays[NoRoom SpotToSpotOff]", "--spot-to-spot"},
 		{"spot with the gate", func(s *scene) { s.spot(); s.settings.SpotToSpot = true }, "Stays[NoRoom TooFewSpotTypes]", "wants 15 cheaper instance types, and has 2"},
-		{"Balanced takes a large saving", func(s *scene) { s.fill(); s.pool.Spec.Disruption.ConsolidationPolicy = karpv1.ConsolidationPolicyBalanced }, "Goes[]", ""},
+		{"Balanced takes a large saving", func(s *scene) {
+			s.fill()
+			s.pool.Spec.Disruption.ConsolidationPolicy = karpv1.ConsolidationPolicyBalanced
+		}, "Goes[]", ""},
 		// It saves 2 of 8, and disrupts 3 of 5.
 		{"Balanced leaves a small one", func(s *scene) {
 			s.fill()

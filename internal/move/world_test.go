@@ -221,7 +221,9 @@ func (w *world) free(node string, countPlaceholders bool) int64 {
 	return free
 }
 
-func cpuOf(pod *corev1.Pod) int64 { return pod.Spec.Containers[0].Resources.Requests.Cpu().MilliValue() }
+func cpuOf(pod *corev1.Pod) int64 {
+	return pod.Spec.Containers[0].Resources.Requests.Cpu().MilliValue()
+}
 
 func isPlaceholder(pod *corev1.Pod) bool { return pod.Namespace == homeSpace }
 
