@@ -92,6 +92,9 @@ func (c *cluster) whyGated(node *snapshot.Node, p *pool) string {
 		gates = append(gates, simulate.Settling)
 	}
 	if len(gates) == 0 {
+		if p.keepsEmpty && simulate.Empty(node) {
+			return fmt.Sprintf("it is empty, and the Empty budget of the pool %s lets no node go", p.Name)
+		}
 		return ""
 	}
 	switch gates[0] {

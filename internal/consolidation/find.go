@@ -29,22 +29,23 @@ func Find(ctx context.Context, snap *snapshot.Snapshot, market *catalog.Market, 
 	plan := c.describe()
 	w := c.newWave(d.fork())
 	for _, g := range w.groups {
-		plan.LowerBound += g.lowerBound()
+		plan.LowerBound += g.lowerBound(options.AnyCapacityType)
 	}
 	plan.LowerBound = rounded(plan.LowerBound)
 	if returnDice := d.fork(); options.Returns {
 		plan.Returns = append(plan.Returns, c.returns(ctx, returnDice)...)
 	}
 	steps, spent := stepsFor(w.size)*cmp.Or(options.Effort, 1), 0.0
+	var moves []*entry
 	for i, share := range waveShares {
 		cost := c.cost()
 		w.search(ctx, int(steps*share), func(roundSteps int) {
 			if spent += float64(roundSteps); options.Progress != nil {
-				options.Progress(Progress{Done: spent / steps, CostBefore: plan.CostBefore, Cost: cost - w.saving(), Moves: len(plan.Moves) + len(w.drafts)})
+				options.Progress(Progress{Done: spent / steps, CostBefore: plan.CostBefore, Cost: cost - w.saving(), Moves: len(moves) + len(w.drafts)})
 			}
 		})
-		plan.Moves = append(plan.Moves, c.carryOut(w.drafts, i+1)...)
-		if len(w.drafts) == 0 || c.cost() > cost*(1-worthAWave) || ctx.Err() != nil || options.FirstWaveOnly || i+1 == len(waveShares) {
+		moves = append(moves, c.carryOut(w.drafts, i+1)...)
+		if len(w.drafts) == 0 || c.cost() > cost*(1-worthAWave) || ctx.Err() != nil || i+1 == len(waveShares) {
 			break
 		}
 		c.prepare()
@@ -53,6 +54,7 @@ func Find(ctx context.Context, snap *snapshot.Snapshot, market *catalog.Market, 
 	plan.CostAfter = rounded(c.cost())
 	plan.HeldBack = c.heldBack(ctx, d, int(steps/20))
 	plan.Interrupted = ctx.Err() != nil
+	plan.Moves = c.ranked(moves)
 	return plan
 }
 
@@ -65,7 +67,7 @@ func stepsFor(size int) float64 {
 
 // describe returns the plan that changes nothing.
 func (c *cluster) describe() Plan {
-	plan := Plan{CostBefore: rounded(c.cost()), Moves: []Move{}, Returns: []Move{}}
+	plan := Plan{CostBefore: rounded(c.cost()), Returns: []Move{}}
 	for _, h := range c.hosts {
 		if !h.karpenters {
 			continue

@@ -86,11 +86,13 @@ func (h *host) size() int {
 }
 
 // lowerBound returns what the group would cost if Pods could be cut up, and poured into fractions of nodes.
-func (g *group) lowerBound() float64 {
+func (g *group) lowerBound(anyCapacityType bool) float64 {
 	var fixed float64
 	var demand vector
 	var supplies []*supply
+	inUse := map[string]bool{}
 	for _, h := range g.hosts {
+		inUse[h.capacityType] = true
 		whole := h.room
 		if h.kept == "" {
 			for _, it := range h.items {
@@ -110,6 +112,9 @@ func (g *group) lowerBound() float64 {
 		}
 	}
 	for _, s := range g.shapes {
+		if !anyCapacityType && !inUse[s.capacityType] {
+			continue
+		}
 		for _, o := range s.all {
 			supplies = append(supplies, &o.supply)
 		}

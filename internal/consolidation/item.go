@@ -59,6 +59,7 @@ type limit struct {
 
 // spread is a zonal spread constraint or anti-affinity, as counts by zone.
 type spread struct {
+	tally  *fit.Tally
 	counts []int
 	// zones are those that count towards the minimum. They include the ones where a node could be launched, as in
 	// Karpenter, so that no launch can put another Move's Pods in the wrong.
@@ -249,7 +250,7 @@ func (c *cluster) constrainWide(it *item, rules []fit.Rule, alone bool, spreads 
 func (c *cluster) spreadOf(rule fit.Rule, spreads map[spreadKey]*spread) *spread {
 	key := spreadKey{rule.Tally, rule.MaxSkew, rule.MinDomains}
 	if spreads[key] == nil {
-		s := &spread{counts: make([]int, len(c.zones)), maxSkew: max(1, rule.MaxSkew)}
+		s := &spread{tally: rule.Tally, counts: make([]int, len(c.zones)), maxSkew: max(1, rule.MaxSkew)}
 		for _, cell := range c.cells {
 			if rule.Tally.Covers(cell.sample) && !slices.Contains(s.zones, cell.zone) {
 				s.zones = append(s.zones, cell.zone)

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
 	"github.com/belay-sh/belay/internal/fit"
 )
 
@@ -257,8 +259,11 @@ func (p *patch) route(pc *piece, admitted map[*fit.Placement]reach) {
 		r.sites, r.shapes = r.sites&allowed.sites, r.shapes&allowed.shapes
 	}
 	counted := func(zone int) bool { return !anyZone || slices.Contains(it.spread.zones, zone) }
+	// A spot node's spare room is free, but the Pod would lose the guarantee that its old node gave it.
+	takesSpot := p.anyCapacityType || it.home.capacityType == karpv1.CapacityTypeSpot
 	for i := range p.sites {
-		if s := &p.sites[i]; r.sites&(1<<i) != 0 && pc.need.within(&s.vacancy.room) && counted(s.cell.zone) && it.welcomes(s.Node, s.cell, anyZone) {
+		if s := &p.sites[i]; r.sites&(1<<i) != 0 && pc.need.within(&s.vacancy.room) && counted(s.cell.zone) &&
+			(takesSpot || s.capacityType != karpv1.CapacityTypeSpot) && it.welcomes(s.Node, s.cell, anyZone) {
 			pc.sites |= 1 << i
 		}
 	}

@@ -34,10 +34,9 @@ type Options struct {
 	Keep func(*snapshot.Node) string
 	// Avoid reports whether a node's spare room must not be used. It may be nil.
 	Avoid func(*snapshot.Node) bool
-	// AnyCapacityType lets a Pod go to a new node whose capacity type differs from that of its old one.
+	// AnyCapacityType lets a Pod go to a new node whose capacity type differs from that of its old one, and from any
+	// node to a spot node's spare room.
 	AnyCapacityType bool
-	// FirstWaveOnly leaves out the Moves that have to wait for others, so that every Move can start at once.
-	FirstWaveOnly bool
 	// Returns also looks for the way back from fallback pools.
 	Returns bool
 	// Progress is called after every round of the search. It may be nil.
@@ -84,8 +83,8 @@ type Move struct {
 	// RetiredCost leaves out the nodes whose price is not known.
 	RetiredCost  float64 `json:"retiredCost,omitzero"`
 	LaunchedCost float64 `json:"launchedCost"`
-	// Wave is 1 for a Move that needs no other to run first. A Move of a later wave builds on the waves before it,
-	// and may name their launches as nodes.
+	// Wave is 1 for a Move that needs no other to run first. A Move of a later wave may build on the Moves listed
+	// before it, and name their launches as nodes.
 	Wave int `json:"wave"`
 	// Missed says why Karpenter does not make this Move.
 	Missed Miss `json:"karpenter"`

@@ -3,6 +3,7 @@ package consolidation
 import (
 	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
@@ -23,6 +24,8 @@ type pool struct {
 	allowance karpenter.Allowance
 	// budget is how many nodes the next Move may retire.
 	budget int
+	// keepsEmpty is true while the Empty budget lets no node go.
+	keepsEmpty bool
 	// headroom is what is left of each of the limits.
 	limits   []corev1.ResourceName
 	headroom []int64
@@ -45,6 +48,7 @@ func (c *cluster) readPools() {
 			volumeLimits: map[string]int{}, minValues: map[string]int{},
 		}
 		p.budget = p.allowance.RemainingForMoves()
+		p.keepsEmpty = karpenter.Budget(c.snap, from, karpv1.DisruptionReasonEmpty, c.Now).RemainingForMoves() == 0
 		for _, requirement := range from.Spec.Template.Spec.Requirements {
 			if least := ptr.Deref(requirement.MinValues, 0); least > 1 {
 				p.minValues[requirement.Key] = max(least, p.minValues[requirement.Key])
@@ -137,12 +141,16 @@ func withinLimits(launches []*offer) bool {
 // count adds a node to the pool or, with a sign of -1, takes it away.
 func (c *cluster) count(h *host, sign int) {
 	p := h.pool
-	for i, amount := range p.amounts(karpenter.OneNode(h.capacity)) {
-		p.headroom[i] -= int64(sign) * amount
-	}
-	p.allowance.Nodes += sign
-	p.allowance.Allowed = p.MustGetAllowedDisruptions(karpenter.ClockAt(c.Now), p.allowance.Nodes, karpv1.DisruptionReasonUnderutilized)
+	addTo(p.headroom, p.amounts(karpenter.OneNode(h.capacity)), -sign)
+	p.allowance = p.allowanceAt(p.allowance.Nodes+sign, c.Now)
 	p.budget = p.allowance.RemainingForMoves()
+}
+
+// allowanceAt returns what the Underutilized budget would allow if the pool had this many nodes.
+func (p *pool) allowanceAt(nodes int, now time.Time) karpenter.Allowance {
+	a := p.allowance
+	a.Nodes, a.Allowed = nodes, p.MustGetAllowedDisruptions(karpenter.ClockAt(now), nodes, karpv1.DisruptionReasonUnderutilized)
+	return a
 }
 
 // balancedEnough applies the rule of Balanced pools: a Move's share of the pool's cost saved must be at least half

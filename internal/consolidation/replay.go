@@ -1,7 +1,6 @@
 package consolidation
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -146,16 +145,8 @@ func rounded(cost float64) float64 { return math.Round(cost/pricePrecision) / (1
 
 // carryOut applies a wave's drafts to the cluster, the best saving per Pod first, and returns them as Moves. A draft
 // that the Moves before it have made invalid is left out.
-func (c *cluster) carryOut(drafts []*draft, wave int) (moves []Move) {
-	perPod := func(d *draft) float64 {
-		if pods := d.pods(); pods > 0 {
-			return d.saving() / float64(pods)
-		}
-		return math.Inf(1)
-	}
-	slices.SortStableFunc(drafts, func(a, b *draft) int {
-		return cmp.Or(cmp.Compare(perPod(b), perPod(a)), cmp.Compare(a.pods(), b.pods()))
-	})
+func (c *cluster) carryOut(drafts []*draft, wave int) (moves []*entry) {
+	slices.SortStableFunc(drafts, func(a, b *draft) int { return a.merit().compare(b.merit()) })
 	order := c.karpentersOrder()
 	for _, d := range drafts {
 		if !d.withinBudgets() || !withinLimits(d.launches) {
@@ -167,7 +158,7 @@ func (c *cluster) carryOut(drafts []*draft, wave int) (moves []Move) {
 			r.refused.home.strikes++
 			continue
 		}
-		moves = append(moves, r.move(wave, c.whyMissed(d, wave, order)))
+		moves = append(moves, r.entry(r.move(wave, c.whyMissed(d, wave, order))))
 		r.finish()
 	}
 	c.hosts = slices.DeleteFunc(c.hosts, func(h *host) bool { return h.gone })

@@ -335,3 +335,65 @@ func TestAMoveDoesNotDrainTheEmptiestZone(t *testing.T) {
 		t.Errorf("leaves a skew of 3: %+v", plan.Moves)
 	}
 }
+
+func TestAnEmptyBudgetKeepsEmptyNodes(t *testing.T) {
+	for nodes, want := range map[string]float64{"0": 4, "1": 0} {
+		w := newWorld(t)
+		pool := w.pool("general")
+		pool.Spec.Disruption.Budgets = []karpv1.Budget{{Nodes: nodes, Reasons: []karpv1.DisruptionReason{karpv1.DisruptionReasonEmpty}}}
+		w.node("warm", "general", "c4", "a")
+		if plan := w.plan(); plan.CostAfter != want || want > 0 && !strings.Contains(plan.Kept[0].Reason, "Empty budget") {
+			t.Errorf("a budget of %s gives %+v", nodes, plan)
+		}
+	}
+}
+
+func TestSpareRoomOnSpotTakesOtherPodsOnlyWhenAsked(t *testing.T) {
+	const spot, onDemand = karpv1.CapacityTypeSpot, karpv1.CapacityTypeOnDemand
+	for _, c := range []struct {
+		from, to      string
+		asked, filled bool
+	}{{onDemand, spot, false, false}, {onDemand, spot, true, true}, {spot, spot, false, true}, {spot, onDemand, false, true}} {
+		w := newWorld(t)
+		w.pool("general")
+		roomy, _ := w.node("roomy", "general", "c8", "a")
+		small, _ := w.node("small", "general", "c2", "a")
+		w.pod("web", "small", "1")
+		small.Labels[karpv1.CapacityTypeLabelKey], roomy.Labels[karpv1.CapacityTypeLabelKey] = c.from, c.to
+		roomy.Annotations, w.options.AnyCapacityType = doNotDisrupt, c.asked
+		if plan := w.plan(); (len(plan.Moves) > 0) != c.filled {
+			t.Errorf("%+v gives %+v", c, plan.Moves)
+		}
+	}
+}
+
+func TestTheLowerBoundCountsOnSpotOnlyWhenAsked(t *testing.T) {
+	w := newTrio(t)
+	own := w.plan().LowerBound
+	w.options.AnyCapacityType = true
+	if mixed := w.plan().LowerBound; own < 7.5 || mixed > 4 {
+		t.Errorf("the bound is %v, and %v with spot", own, mixed)
+	}
+}
+
+func TestALaterWaveOvertakesTheMovesThatItDoesNotNeed(t *testing.T) {
+	w := newWorld(t)
+	w.pool("fast").Spec.Disruption.Budgets[0].Nodes = "1"
+	w.pool("slow")
+	// With one node to a Move, one first takes the other's Pod, and only then can it shrink.
+	for _, name := range []string{"x", "y"} {
+		w.node(name, "fast", "c8", "a")
+		w.pod("big", name, "900m", ft.Selects(karpv1.NodePoolLabelKey, "fast"))
+	}
+	w.node("z", "slow", "c4", "a")
+	for range 8 {
+		w.pod("small", "z", "100m", ft.Selects(karpv1.NodePoolLabelKey, "slow"))
+	}
+	var got []string
+	for _, m := range w.plan().Moves {
+		got = append(got, fmt.Sprint(m.Pools[0], " in wave ", m.Wave))
+	}
+	if diff := cmp.Diff([]string{"fast in wave 1", "fast in wave 2", "slow in wave 1"}, got); diff != "" {
+		t.Error(diff)
+	}
+}

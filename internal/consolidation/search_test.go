@@ -144,7 +144,7 @@ func TestTangledClustersGetValidPlans(t *testing.T) {
 		before, after = before+plan.CostBefore, after+plan.CostAfter
 		perPod := func(m consolidation.Move) float64 { return m.Saving() / float64(len(m.Pods)) }
 		for i := 1; i < len(plan.Moves); i++ {
-			if a, b := plan.Moves[i-1], plan.Moves[i]; a.Wave == b.Wave && perPod(a) < perPod(b)-1e-9 {
+			if a, b := plan.Moves[i-1], plan.Moves[i]; a.Wave >= b.Wave && perPod(a) < perPod(b)-1e-9 {
 				t.Fatalf("seed %d: %+v comes before %+v", seed, a, b)
 			}
 		}

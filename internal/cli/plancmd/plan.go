@@ -99,11 +99,7 @@ func (o *options) plan(ctx context.Context) (*report, error) {
 	if err := checkPools(in.Snapshot, o.search.options.Pools); err != nil {
 		return nil, err
 	}
-	now := in.Taken
-	if now.IsZero() {
-		now = o.app.Now()
-	}
-	market := o.search.Market(in.Snapshot)
+	now, market := in.Moment(o.app.Now()), o.search.Market(in.Snapshot)
 	return newReport(in.Snapshot, market, o.search.Run(ctx, in.Snapshot, market, now), o.search.options.MinSaving, now), nil
 }
 
@@ -123,7 +119,10 @@ func checkPools(snap *snapshot.Snapshot, names []string) error {
 // carryOut runs the first wave. A later one names nodes and Pods that do not exist yet, so it is planned again from
 // the cluster as it then is.
 func (o *options) carryOut(ctx context.Context, plan consolidation.Plan) error {
-	first, waves := firstWave(plan), plan.Moves[len(plan.Moves)-1].Wave
+	first, waves := firstWave(plan), 1
+	for _, m := range plan.Moves {
+		waves = max(waves, m.Wave)
+	}
 	confirmation := apply.Options{Yes: o.yes}
 	if waves > 1 {
 		confirmation.Question = fmt.Sprintf("Make the %s of wave 1, and then plan and make up to %s?", count(len(first), "Move"), count(waves-1, "further wave"))

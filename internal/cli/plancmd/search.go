@@ -57,7 +57,7 @@ func AddSearchFlags(cmd *cobra.Command, app *command.App) *Search {
 	flags.IntVar(&s.options.MaxNodes, "max-nodes", consolidation.DefaultMaxNodes, "the most nodes that one Move retires")
 	flags.IntVar(&s.options.MaxPods, "max-pods", 0, "the most Pods that one Move hands over (default: no limit)")
 	flags.Float64Var(&s.options.Effort, "effort", 1, "search this many times as long")
-	flags.BoolVar(&s.options.AnyCapacityType, "any-capacity-type", false, "let new nodes have another capacity type than those they replace, such as spot for on-demand")
+	flags.BoolVar(&s.options.AnyCapacityType, "any-capacity-type", false, "let Pods change their capacity type, such as from on-demand to spot")
 	return s
 }
 

@@ -43,11 +43,7 @@ finished, and how the latest ones ended. Times are in each policy's own time zon
 		if err != nil {
 			return err
 		}
-		now := in.Taken
-		if now.IsZero() {
-			now = app.Now()
-		}
-		view := overviewOf(in.Snapshot, now.UTC().Truncate(time.Second), *recent)
+		view := overviewOf(in.Snapshot, in.Moment(app.Now()).UTC().Truncate(time.Second), *recent)
 		if *format == command.JSON {
 			return command.WriteJSON(app.Out, view)
 		}
