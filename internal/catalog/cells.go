@@ -83,8 +83,17 @@ func parseQuantity(text string) (float64, bool) {
 	return quantity.AsApproximateFloat64(), err == nil
 }
 
+var (
+	// Nobody gives thousandths of a small unit, so the mark in 3,920m or 16.384Mi separates thousands.
+	groupedSmallUnits = regexp.MustCompile(`^([1-9][0-9]{0,2})[.,]([0-9]{3}\s*(m|Mi?B?))$`)
+	// 1,952Gi is the size of one machine in English, and of another in German.
+	groupedLargeUnits = regexp.MustCompile(`^[1-9][0-9]{0,2},[0-9]{3}\s*G`)
+)
+
+func ungrouped(text string) string { return groupedSmallUnits.ReplaceAllString(text, "$1$2") }
+
 func parseCPU(text string) (int64, error) {
-	cores, ok := parseQuantity(text)
+	cores, ok := parseQuantity(ungrouped(text))
 	if !ok || cores < 0.001 || cores > maxCount {
 		return 0, errors.New("write a number of cores, such as 4 or 3920m")
 	}
@@ -92,7 +101,10 @@ func parseCPU(text string) (int64, error) {
 }
 
 func parseMemory(text string) (int64, error) {
-	size, ok := parseQuantity(text)
+	if groupedLargeUnits.MatchString(text) {
+		return 0, errors.New("the comma could separate thousands or decimals; leave it out, or write a decimal point")
+	}
+	size, ok := parseQuantity(ungrouped(text))
 	if !ok || size < minMemory || size > maxMemory {
 		return 0, errors.New("write a size with its unit, such as 8192Mi or 8Gi")
 	}
@@ -105,6 +117,14 @@ func parseCount(text string) (int64, error) {
 		return 0, errors.New("write a whole number")
 	}
 	return int64(count), nil
+}
+
+// wholeNumber undoes a spreadsheet's 7.0, which no label has.
+func wholeNumber(text string) string {
+	if count, err := parseCount(text); err == nil {
+		return strconv.FormatInt(count, 10)
+	}
+	return text
 }
 
 func parseName(text string) (string, error) {

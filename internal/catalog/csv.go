@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -46,7 +47,7 @@ var knownColumns = []column{
 
 var columnAliases = map[column]column{
 	"architecture": columnArch, "vcpu": columnCPU, "vcpus": columnCPU, "zones": columnZone, "availability_zone": columnZone,
-	"on_demand": columnOnDemand, "spot": columnSpot,
+	"on_demand": columnOnDemand, "spot": columnSpot, "ondemand_price": columnOnDemand,
 }
 
 // mostTitleLines is how far down the headings may stand.
@@ -130,8 +131,11 @@ func findHeadings(text []byte) (above int, table []byte, delimiter rune, found b
 	return 0, nil, 0, false
 }
 
+// hourlyUnit is the end of a heading such as "Spot price ($/h)". Other units would change what the cells mean.
+var hourlyUnit = regexp.MustCompile(`\((\p{Sc}|usd|eur)?\s*((/|per)\s*(h|hr|hour))?\)\s*$`)
+
 func columnOf(heading string) column {
-	words := strings.FieldsFunc(strings.ToLower(heading), func(r rune) bool { return unicode.IsSpace(r) || r == '-' || r == '_' })
+	words := strings.FieldsFunc(hourlyUnit.ReplaceAllString(strings.ToLower(heading), ""), func(r rune) bool { return unicode.IsSpace(r) || r == '-' || r == '_' })
 	name := column(strings.Join(words, "_"))
 	return cmp.Or(columnAliases[name], name)
 }
@@ -242,7 +246,7 @@ func (r *row) instanceType() (*InstanceType, error) {
 	if !t.Allocatable.Within(t.Capacity) {
 		return nil, fmt.Errorf("%s has more allocatable than its size; check the units of %s and %s", t.Name, columnAllocatableCPU, columnAllocatableMemory)
 	}
-	t.complete(traits{category: r.text(columnCategory), family: r.text(columnFamily), generation: r.text(columnGeneration), size: r.text(columnSize)})
+	t.complete(traits{category: r.text(columnCategory), family: r.text(columnFamily), generation: wholeNumber(r.text(columnGeneration)), size: r.text(columnSize)})
 	return t, nil
 }
 

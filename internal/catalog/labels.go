@@ -123,20 +123,28 @@ func ec2Facts(t *InstanceType, known traits) map[string]string {
 	return facts
 }
 
-// describesType reports whether a label's value follows from the instance type.
+// describesType reports whether a label's value follows from the instance type. The domain matters, because people
+// have labels such as example.com/instance-group.
 func describesType(key string) bool {
-	_, name, _ := strings.Cut(key, "/")
-	return key == corev1.LabelArchStable || strings.HasPrefix(name, "instance-") || strings.HasPrefix(name, "sku-")
+	domain, name, _ := strings.Cut(key, "/")
+	return key == corev1.LabelArchStable || key == corev1.LabelInstanceTypeStable || key == corev1.LabelInstanceType ||
+		ofProvider(domain) && (strings.HasPrefix(name, "instance-") || strings.HasPrefix(name, "sku-"))
+}
+
+func ofProvider(domain string) bool {
+	return strings.HasPrefix(domain, "karpenter") || domain+"/" == autoModeDomain
 }
 
 // describesZone reports whether a label's value follows from the zone, as those of CSI drivers do.
 func describesZone(key string) bool {
-	return strings.HasSuffix(key, "/zone") || strings.HasSuffix(key, "/zone-id") || strings.HasSuffix(key, "/region")
+	domain, name, _ := strings.Cut(key, "/")
+	return (name == "zone" || name == "zone-id" || name == "region") &&
+		(ofProvider(domain) || strings.HasPrefix(domain, "topology.") || strings.Contains(domain, "csi.") || strings.HasSuffix(domain, ".kubernetes.io"))
 }
 
 // CanonicalKey turns a CSI driver's own zone label into the standard one, as Karpenter's providers do.
 func CanonicalKey(key string) string {
-	if strings.HasSuffix(key, "/zone") {
+	if strings.HasSuffix(key, "/zone") && describesZone(key) {
 		return corev1.LabelTopologyZone
 	}
 	return key

@@ -56,6 +56,7 @@ func TestOptionsFollowRequirements(t *testing.T) {
 		{[]string{"karpenter.k8s.aws/instance-gpu-count DoesNotExist", onDemand}, "c9.large/a/on-demand c9g.xlarge/a/on-demand", nil},
 		{[]string{"karpenter.k8s.aws/instance-gpu-count Exists"}, "g9.xlarge/a/on-demand", nil},
 		{[]string{"topology.kubernetes.io/zone In z", "karpenter.k8s.aws/instance-memory In 8192"}, "c9g.xlarge/z/on-demand", nil},
+		{[]string{"topology.kubernetes.io/zone In a z", "karpenter.k8s.aws/instance-memory In 8192"}, "c9g.xlarge/a/on-demand", nil},
 		{[]string{"kubernetes.io/os In windows"}, "", nil},
 		{[]string{"karpenter.k8s.aws/instance-cpu Gt"}, "", nil},
 		{[]string{"karpenter.k8s.aws/instance-network-bandwidth NotIn 1"}, "", []string{"karpenter.k8s.aws/instance-network-bandwidth"}},
@@ -65,6 +66,22 @@ func TestOptionsFollowRequirements(t *testing.T) {
 			same(t, "options", test.want, optionNames(market))
 			same(t, "undecided", strings.Join(test.undecided, " "), strings.Join(market.Undecided("main"), " "))
 		})
+	}
+}
+
+func TestPeoplesOwnLabelsFollowThePool(t *testing.T) {
+	for _, key := range []string{"example.com/instance-group", "node.kubernetes.io/instance-group", "security.example.com/zone"} {
+		other := liveNode("n", "c9.large", "a", snapshot.Resources{MilliCPU: 1900, Memory: gibi})
+		other.Labels[karpv1.NodePoolLabelKey], other.Labels[key] = "other", "theirs"
+		for _, own := range []map[string]string{nil, {key: "ours"}} {
+			pool := poolWith()
+			pool.Spec.Template.Labels = own
+			options := Resolve(mustParse(t, cleanCSV), snapshot.Of(pool, other)).Options("main")
+			same(t, "number of options", 4, len(options))
+			for _, option := range options {
+				same(t, key+" on "+option.InstanceType, own[key], option.Labels()[key])
+			}
+		}
 	}
 }
 

@@ -60,7 +60,8 @@ type poolOptions struct {
 // poolFilter applies one pool's requirements.
 type poolFilter struct {
 	requirements scheduling.Requirements
-	// zones are where a type is offered when the catalog names none: those in use, and those that the pool names.
+	// zones are where a type is offered when the catalog names none: those in use or, if the pool allows none of
+	// them, those that it names.
 	zones     []string
 	undecided sets.Set[string]
 }
@@ -101,7 +102,7 @@ func (m *Market) filterOf(pool *karpv1.NodePool) *poolFilter {
 		requirements.Add(requirementOf(requirement))
 	}
 	zones := sets.KeySet(m.zoneLabels)
-	if zone := requirements.Get(corev1.LabelTopologyZone); zone.Operator() == corev1.NodeSelectorOpIn {
+	if zone := requirements.Get(corev1.LabelTopologyZone); zone.Operator() == corev1.NodeSelectorOpIn && !zones.HasAny(zone.Values()...) {
 		zones.Insert(zone.Values()...)
 	}
 	if len(zones) == 0 {

@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"compress/gzip"
 	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -90,6 +92,8 @@ func TestCSVAsSpreadsheetsSaveIt(t *testing.T) {
 		"empty rows and ends": ",,,\n" + replace("\n", ",,\n") + ",,,,\n\n",
 		"headings":            replace("instance_type", "Instance Type", "on_demand_price", " On-Demand Price", "spot_price", "SPOT"),
 		"units and decimals":  replace("4096Mi", "4 GiB", ",30,", ",30.0,", "1900m", "1.9", "amd64", "x86_64"),
+		"units in headings":   replace("on_demand_price", "On-demand price (USD per hour)", "spot_price", "Spot ($/h)"),
+		"thousands in sizes":  replace("16384Mi", `"16,384 MiB"`, "15000Mi", "15.000Mi", "1900m", `"1,900m"`),
 		"unknown marks":       replace(",\n", ",#N/A\n"),
 		"title, units, total": "Prices; \"made\" up\n\n" + strings.Replace(cleanCSV, "\n", "\n,,cores,MiB,,,,,$/h,\n", 1) + "Total,,10,,,,,,1.5,\n",
 		"comment":             "# prices; made up\n" + cleanCSV,
@@ -98,6 +102,11 @@ func TestCSVAsSpreadsheetsSaveIt(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) { same(t, "catalog", mustParse(t, cleanCSV), mustParse(t, text)) })
 	}
+}
+
+func TestAGenerationWithDecimalsGivesAWholeLabel(t *testing.T) {
+	got := mustParse(t, "instance_type,cpu,memory,generation,on_demand_price\nc9.large,2,4Gi,9.0,1\n").Types[0]
+	same(t, "generation", "9", got.Labels[awsDomain+"instance-generation"])
 }
 
 func TestKWOK(t *testing.T) {
@@ -136,6 +145,7 @@ func TestBadCatalogs(t *testing.T) {
 		head + "a,2,4Gi,NaN\n":                  `on_demand_price is "NaN"`,
 		head + "a,2,4Gi,0,1\n":                  "5 cells under 4 headings",
 		head + "a,2,4Gi":                        "cut short",
+		head + "a,2,\"1,952 GiB\",1\n":          "the comma could separate",
 		head + "a,2,4096,1\n":                   "with its unit",
 		head + "a,1e999999999,4Gi,1\n":          "number of cores",
 		head + ",2,4Gi,1\n":                     "instance_type is empty",
@@ -188,6 +198,25 @@ func TestLoad(t *testing.T) {
 	if _, err = Load(t.Context(), huge); !strings.Contains(fmt.Sprint(err), "larger than 256 MiB") {
 		t.Errorf("a huge file gives %v", err)
 	}
+}
+
+// A Service picks a replica for each connection, and only one of them has prices.
+func TestEachLoadOpensANewConnection(t *testing.T) {
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, cleanMetrics) }))
+	var connections atomic.Int32
+	server.Config.ConnState = func(_ net.Conn, state http.ConnState) {
+		if state == http.StateNew {
+			connections.Add(1)
+		}
+	}
+	server.Start()
+	defer server.Close()
+	for range 3 {
+		if _, err := Load(t.Context(), server.URL); err != nil {
+			t.Fatal(err)
+		}
+	}
+	same(t, "connections", 3, connections.Load())
 }
 
 func FuzzParse(f *testing.F) {
