@@ -65,7 +65,7 @@ func (b *bench) exhaustive(ctx context.Context, _ options) ([]result, error) {
 		}
 	}
 	return []result{{
-		measure: fmt.Sprintf("%d small clusters against exhaustive search", tinyFleets), target: "never invalid; within 2% on average",
+		measure: fmt.Sprintf("%d small clusters against exhaustive search, `--min-saving 0`", tinyFleets), target: "never invalid; within 2% on average",
 		measured: fmt.Sprintf("all valid; %.2f%% above the optimum on average, %.2f%% at worst; %d optimal", mean(gaps), slices.Max(gaps), optimal),
 		met:      mean(gaps) <= 2,
 	}}, nil
@@ -140,7 +140,7 @@ func (b *bench) fleets(ctx context.Context, o options) ([]result, error) {
 	}
 	line := func(start string, savings []float64) result {
 		return result{
-			measure: fmt.Sprintf("%d fleets against Karpenter's search, %s", typicalFleets, start), target: "never dearer; 7% cheaper on average",
+			measure: fmt.Sprintf("%d fleets against Karpenter's search, %s, `--min-saving 0`", typicalFleets, start), target: "never dearer; 7% cheaper on average",
 			measured: fmt.Sprintf("%.1f%% cheaper on average, from %.1f%% to %.1f%%; Karpenter timed out %d times", mean(savings), slices.Min(savings), slices.Max(savings), timeouts),
 			met:      slices.Min(savings) > -rounding && mean(savings) >= 7,
 		}

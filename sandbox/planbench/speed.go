@@ -48,7 +48,7 @@ func (b *bench) speed(ctx context.Context, o options) ([]result, error) {
 		verdict = fmt.Sprintf("%.0f times faster, %.0f by CPU time", ratio, karpenter.ReachedCPU.Seconds()/r.cpu.Seconds())
 	}
 	return []result{{
-		measure: fmt.Sprintf("%d nodes at %.2f $/h: time to reach Karpenter's cost", mediumNodes, r.CostBefore), target: "50 times faster",
+		measure: fmt.Sprintf("%d nodes at %.2f $/h: time to reach Karpenter's cost, `--min-saving 0`", mediumNodes, r.CostBefore), target: "50 times faster",
 		measured: fmt.Sprintf("%s. %s. Belay: %.2f $/h in %s", verdict, peerLine, r.CostAfter, r.usage), met: reached && ratio >= 50,
 	}}, nil
 }

@@ -44,7 +44,7 @@ func newReplay(ctx context.Context, cluster *fleet.Cluster, catalog fleet.Catalo
 	return r, nil
 }
 
-// run does a Move in the operator's order: cordon, launch, hand the Pods over one at a time, retire.
+// run does a Move in the operator's order: cordon, launch, hand the Pods over as listed, retire.
 func (r *replay) run(ctx context.Context, move Move, minSaving float64) (saving float64, err error) {
 	if err := r.withinBudgets(move.Retire); err != nil {
 		return 0, err
@@ -70,8 +70,10 @@ func (r *replay) run(ctx context.Context, move Move, minSaving float64) (saving 
 	if saving = retired - launched; saving < margin || saving < retired*minSaving/100-margin {
 		return 0, fmt.Errorf("it saves too little: it retires %.4f and launches %.4f per hour", retired, launched)
 	}
-	if err := r.handOver(ctx, move); err != nil {
-		return 0, err
+	for _, placement := range move.Pods {
+		if err := r.place(ctx, move, placement); err != nil {
+			return 0, fmt.Errorf("%s to %s: %w", placement.Pod, placement.To, err)
+		}
 	}
 	for _, node := range retiring {
 		for _, info := range node.GetPods() {
@@ -131,26 +133,6 @@ func (r *replay) launch(launch Launch) (*corev1.Node, error) {
 		r.bind(pod, node)
 	}
 	return machine.Node, r.mayLaunch(pool, machine.Node)
-}
-
-// handOver keeps to the listed order, but lets a Pod that does not fit yet wait for the others.
-func (r *replay) handOver(ctx context.Context, move Move) error {
-	for waiting := move.Pods; len(waiting) > 0; {
-		var deferred []Placement
-		var first error
-		for _, placement := range waiting {
-			if err := r.place(ctx, move, placement); err != nil {
-				if deferred = append(deferred, placement); first == nil {
-					first = fmt.Errorf("%s to %s: %w", placement.Pod, placement.To, err)
-				}
-			}
-		}
-		if len(deferred) == len(waiting) {
-			return first
-		}
-		waiting = deferred
-	}
-	return nil
 }
 
 func (r *replay) place(ctx context.Context, move Move, placement Placement) error {
