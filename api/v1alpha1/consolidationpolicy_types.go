@@ -237,8 +237,8 @@ type StopReason string
 const (
 	// StopInvalid: the policy has a value that cannot be used.
 	StopInvalid StopReason = "Invalid"
-	// StopTie: several policies match the pool equally well.
-	StopTie StopReason = "Tie"
+	// StopConflict: several policies match the pool equally well.
+	StopConflict StopReason = "Conflict"
 	// StopLoop: the same Pods keep being moved, or a Move was reversed.
 	StopLoop StopReason = "Loop"
 	// StopSuccessorsNotReady: Pods did not become Ready where a Move had put them.

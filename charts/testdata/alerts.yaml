@@ -162,7 +162,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'belay_consolidation_stopped{nodepool="api",reason="Loop"}', values: 1x30}
-      - {series: 'belay_consolidation_stopped{nodepool="api",reason="Tie"}', values: 0x30}
+      - {series: 'belay_consolidation_stopped{nodepool="api",reason="Conflict"}', values: 0x30}
     alert_rule_test:
       - eval_time: 10m
         alertname: BelayConsolidationStopped

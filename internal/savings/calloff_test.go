@@ -71,6 +71,15 @@ func TestRotationComesFirst(t *testing.T) {
 	f.callsOff(m, false, "node n1 is due for rotation")
 }
 
+func TestAMoveInFlightIsWatchedWhileThereIsNoPlan(t *testing.T) {
+	f := stuck(t)
+	m := f.creates()
+	f.start(m)
+	f.due = []string{"n1"}
+	equal(t, "the Moves called off", len(f.passWith(nil).CallOffs), 1)
+	equal(t, "the state", f.status("main").State, v1alpha1.PoolMoving)
+}
+
 func TestOrphans(t *testing.T) {
 	f := stuck(t)
 	m := f.creates()

@@ -122,7 +122,7 @@ func (j *judge) candidates(survey *Survey) []*candidate {
 	for i, planned := range survey.Plan.Returns {
 		if !j.overtaken(planned) {
 			c := j.candidateOf(planned, v1alpha1.ReasonReturn, survey)
-			c.barred = cmp.Or(j.tooDear(c.move), survey.undone[i])
+			c.barred = cmp.Or(j.tooDear(c.move), survey.futile[i])
 			candidates = append(candidates, c)
 		}
 	}

@@ -75,6 +75,10 @@ func TestWhatHoldsAMoveBack(t *testing.T) {
 		"budget lets a Move retire 2 nodes": {waiting, func(f *fixture) {
 			find[*karpv1.NodePool](f, "main").Spec.Disruption.Budgets[0].Nodes = "2"
 		}},
+		"retire 2 nodes now": {waiting, func(f *fixture) {
+			find[*karpv1.NodePool](f, "main").Spec.Disruption.Budgets[0].Nodes = "3"
+			f.node("expired", "main", "c9.large").DeletionTimestamp = new(metav1.NewTime(f.now))
+		}},
 		"Move rotation has not finished": {waiting, func(f *fixture) {
 			f.node("other", "main", "c9.large", "1800m")
 			f.add(&v1alpha1.Move{ObjectMeta: metav1.ObjectMeta{Name: "rotation"}, Spec: v1alpha1.MoveSpec{Reason: v1alpha1.ReasonExpiry, Retire: []string{"other"}}})
@@ -121,6 +125,10 @@ func TestAnOldPlanIsCheckedAgain(t *testing.T) {
 		"the policy is new": func(f *fixture) { f.policy.Generation++ },
 		"the price rose":    func(f *fixture) { f.setPrices(strings.Replace(priceList, "0.8", "1.2", 1)) },
 		"prices are gone":   func(f *fixture) { f.prices = Reading{}.Prices(noon, time.Hour) },
+		"another node leaves": func(f *fixture) {
+			find[*karpv1.NodePool](f, "main").Spec.Disruption.Budgets[0].Nodes = "3"
+			f.node("expired", "main", "c9.large").DeletionTimestamp = new(metav1.NewTime(f.now))
+		},
 		"a Pod is protected": func(f *fixture) {
 			find[*corev1.Pod](f, "n0-0").Annotations = map[string]string{karpv1.DoNotDisruptAnnotationKey: "true"}
 		},
@@ -221,7 +229,7 @@ func TestTheMostSpecificPolicyGoverns(t *testing.T) {
 	rival := policyNamed("rival")
 	f.add(rival)
 	f.holds("main", v1alpha1.PoolStopped, "calm and rival match pool main equally well")
-	equal(t, "Ready", meta.FindStatusCondition(f.policy.Status.Conditions, v1alpha1.ConsolidationReady).Reason, "Tie")
+	equal(t, "Ready", meta.FindStatusCondition(f.policy.Status.Conditions, v1alpha1.ConsolidationReady).Reason, "Conflict")
 
 	rival.Spec.NodePoolSelector.MatchLabels = map[string]string{"pool": "main"}
 	equal(t, "the Move of the wider policy", f.pass().Create, nil)

@@ -24,6 +24,13 @@ func TestReturn(t *testing.T) {
 	equal(t, "the saving realised", f.policy.Status.SavingRealised, "0")
 }
 
+func TestSpareRoomInThePreferredPoolNeedsNoReturn(t *testing.T) {
+	f := fallenBack(t)
+	f.node("p0", "preferred", "c9.2xlarge", "4")
+	find[*corev1.Pod](f, "p0-0").OwnerReferences = nil
+	equal(t, "the Move", Describe(f.creates().Spec), "retires 1 node, moves 1 Pod, saves 0.32 an hour")
+}
+
 func TestWithoutReturnsTheStatusSaysThatRotationKeepsTheFallback(t *testing.T) {
 	f := fallenBack(t)
 	f.policy.Spec.ReturnToPreferred.Enabled = false

@@ -131,7 +131,7 @@ func (j *judge) needsPerson(pool string) (v1alpha1.StopReason, string) {
 	case j.invalid != nil:
 		return v1alpha1.StopInvalid, j.invalidMessage()
 	case j.ties[pool] != nil:
-		return v1alpha1.StopTie, fmt.Sprintf("the policies %s match pool %s equally well; make one selector more specific", strings.Join(j.ties[pool], " and "), pool)
+		return v1alpha1.StopConflict, fmt.Sprintf("the policies %s match pool %s equally well; make one selector more specific", strings.Join(j.ties[pool], " and "), pool)
 	case stop != nil:
 		return stop.Reason, fmt.Sprintf("%s; nothing starts in pool %s before %s, unless the policy is edited", stop.Message, pool, stamp(stop.Since.Add(stopLength)))
 	}

@@ -25,8 +25,8 @@ type Survey struct {
 	// Fallbacks lists, by pool, the preferred pool of each of its fallback nodes.
 	Fallbacks map[string][]string
 
-	// undone says, for each of the plan's Returns, how Karpenter would undo it.
-	undone     []string
+	// futile says, for each of the plan's Returns, why it would not last or is not needed.
+	futile     []string
 	policy     types.UID
 	generation int64
 	priced     bool
@@ -55,8 +55,17 @@ func TakeSurvey(ctx context.Context, world World, policy *v1alpha1.Consolidation
 	survey.Plan.Moves = slices.DeleteFunc(survey.Plan.Moves, func(move consolidation.Move) bool {
 		return slices.ContainsFunc(move.Launch, func(launch consolidation.Launch) bool { return !j.governs(launch.NodePool) })
 	})
-	for _, move := range survey.Plan.Returns {
-		survey.undone = append(survey.undone, WouldUndo(world.Snap, j.market(), move.Spec(v1alpha1.ReasonReturn), world.Now))
+	for i, move := range survey.Plan.Returns {
+		// Each takes a simulation of the whole cluster. The rest get their turn in a later survey.
+		if ctx.Err() != nil && i >= mostChecks {
+			survey.Plan.Returns = survey.Plan.Returns[:i]
+			break
+		}
+		why := j.needless(move, survey.Plan.Moves)
+		if why == "" {
+			why = WouldUndo(world.Snap, j.market(), move.Spec(v1alpha1.ReasonReturn), world.Now)
+		}
+		survey.futile = append(survey.futile, why)
 	}
 	fallbacks := NewFallbacks(world.Snap, j.market())
 	for _, node := range world.Snap.Nodes {
@@ -68,6 +77,18 @@ func TakeSurvey(ctx context.Context, world World, policy *v1alpha1.Consolidation
 		}
 	}
 	return survey
+}
+
+// needless returns why a Return need not launch anything, or "": a delete of the plan takes the same Pods back.
+func (j *judge) needless(back consolidation.Move, moves []consolidation.Move) string {
+	preferred := weight(j.Snap.Pool(back.Launch[0].NodePool))
+	for _, move := range moves {
+		if move.Wave == 1 && len(move.Launch) == 0 && slices.Equal(move.Retire, back.Retire) &&
+			!slices.ContainsFunc(move.Pods, func(p consolidation.Placement) bool { return weight(j.Snap.Pool(j.Snap.Node(p.To).Pool())) < preferred }) {
+			return "the Pods of node " + back.Retire[0] + " fit spare room there, so a consolidation takes them back"
+		}
+	}
+	return ""
 }
 
 // untried returns the catalog without the offerings that recent Returns could not get. A shortage often hits one type

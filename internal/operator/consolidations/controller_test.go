@@ -71,7 +71,7 @@ func TestMetricsLeaveOutWhatIsNotKnown(t *testing.T) {
 	registry.MustRegister(m)
 	tie := savings.Decision{
 		Status:  v1alpha1.ConsolidationPolicyStatus{Pools: []v1alpha1.ConsolidationPoolStatus{{Name: "web", SavingRealised: "0.25"}}},
-		Stopped: map[string]v1alpha1.StopReason{"web": v1alpha1.StopTie},
+		Stopped: map[string]v1alpha1.StopReason{"web": v1alpha1.StopConflict},
 	}
 	m.publish([]savings.Decision{tie, tie})
 	families, err := registry.Gather()

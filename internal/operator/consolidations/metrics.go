@@ -18,14 +18,14 @@ var (
 	fallbackNodes = prometheus.NewDesc("belay_consolidation_fallback_nodes",
 		"Nodes of the pool whose Pods a pool of higher weight could host.", []string{"nodepool"}, nil)
 	poolStopped = prometheus.NewDesc("belay_consolidation_stopped",
-		"1 while consolidation of the pool needs a person. The reason is Invalid, Tie, Loop or SuccessorsNotReady.", []string{"nodepool", "reason"}, nil)
+		"1 while consolidation of the pool needs a person. The reason is Invalid, Conflict, Loop or SuccessorsNotReady.", []string{"nodepool", "reason"}, nil)
 	catalogStale = prometheus.NewDesc("belay_catalog_stale",
 		"1 while the catalog is unreadable or stale, so that only deletes are planned. Absent without --catalog.", nil, nil)
 	catalogRead = prometheus.NewDesc("belay_catalog_last_success_timestamp_seconds",
 		"When the catalog was last read.", nil, nil)
 )
 
-var stopReasons = []v1alpha1.StopReason{v1alpha1.StopInvalid, v1alpha1.StopTie, v1alpha1.StopLoop, v1alpha1.StopSuccessorsNotReady}
+var stopReasons = []v1alpha1.StopReason{v1alpha1.StopInvalid, v1alpha1.StopConflict, v1alpha1.StopLoop, v1alpha1.StopSuccessorsNotReady}
 
 // metrics shows the last pass, so the series of a pool that is no longer governed go away by themselves.
 type metrics struct {
