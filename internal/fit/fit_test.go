@@ -142,6 +142,7 @@ func TestImmovable(t *testing.T) {
 	}{
 		"zonal volume":     {append(ft.Volume("v", ft.Zone, "a"), p(ft.Mounts("v"))), nil},
 		"local volume":     {append(ft.Volume("v", ft.Host, "n"), p(ft.Mounts("v"))), []fit.Kind{fit.LocalVolume}},
+		"driver's own key": {append(ft.Volume("v", "topology.topolvm.io/node", "n"), p(ft.Mounts("v"))), []fit.Kind{fit.LocalVolume}},
 		"shared disk":      {append(ft.Volume("v", ft.Zone, "a"), p(ft.Mounts("v")), ft.Pod("q", "db", "n", "1", ft.Mounts("v"))), []fit.Kind{fit.SharedVolume}},
 		"unknown volume":   {objects{p(ft.Mounts("v"))}, []fit.Kind{fit.Unknown}},
 		"other scheduler":  {objects{p(func(p *corev1.Pod) { p.Spec.SchedulerName = "volcano" })}, []fit.Kind{fit.Unknown}},

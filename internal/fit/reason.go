@@ -64,7 +64,7 @@ func Immovable(snap *snapshot.Snapshot, pod *snapshot.Pod) []Reason {
 		switch volume := snap.Volume(pod.Namespace, claim); {
 		case volume == nil:
 			reasons = append(reasons, reason(Unknown, claim, "uses the PersistentVolumeClaim %s, whose volume is not known", claim))
-		case volume.Local:
+		case volume.Local || namesNode(volume, snap.Node(pod.Node)):
 			reasons = append(reasons, reason(LocalVolume, volume.Name, "uses the node-local volume %s", volume.Name))
 		case !volume.Shared && volume.Driver != "":
 			if other := sharer(snap, pod, claim); other != nil {
@@ -74,6 +74,19 @@ func Immovable(snap *snapshot.Snapshot, pod *snapshot.Pod) []Reason {
 		}
 	}
 	return reasons
+}
+
+// namesNode finds the local volumes of drivers that name the node under a topology key of their own, as TopoLVM does.
+func namesNode(volume *snapshot.Volume, node *snapshot.Node) bool {
+	if node == nil || volume.NodeAffinity == nil {
+		return false
+	}
+	pins := func(r corev1.NodeSelectorRequirement) bool {
+		return r.Operator == corev1.NodeSelectorOpIn && len(r.Values) == 1 && (r.Values[0] == node.Name || r.Values[0] == node.Labels[corev1.LabelHostname])
+	}
+	return !slices.ContainsFunc(volume.NodeAffinity.NodeSelectorTerms, func(term corev1.NodeSelectorTerm) bool {
+		return !slices.ContainsFunc(term.MatchExpressions, pins)
+	})
 }
 
 func sharer(snap *snapshot.Snapshot, pod *snapshot.Pod, claim string) *snapshot.Pod {

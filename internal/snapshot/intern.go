@@ -21,7 +21,7 @@ type interner struct {
 	labelSets table[labels.Set]
 }
 
-func shared(s string) string { return unique.Make(s).Value() }
+func shared[S ~string](s S) S { return unique.Make(s).Value() }
 
 func (in *interner) labels(set map[string]string) *labels.Set {
 	key := make([]byte, 0, 256)

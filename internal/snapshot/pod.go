@@ -27,6 +27,11 @@ const (
 	KindNode        Kind = "Node"
 )
 
+// Workload reports whether a snapshot holds the objects of this kind as Workloads.
+func (k Kind) Workload() bool {
+	return k == KindDeployment || k == KindReplicaSet || k == KindStatefulSet
+}
+
 // Owner is an object's controller, in the object's own namespace. The zero value is no owner.
 type Owner struct {
 	Kind Kind
@@ -34,10 +39,16 @@ type Owner struct {
 }
 
 func ownerOf(meta *metav1.ObjectMeta) Owner {
-	if ref := metav1.GetControllerOfNoCopy(meta); ref != nil {
-		return Owner{Kind: Kind(shared(ref.Kind)), Name: shared(ref.Name)}
+	ref := metav1.GetControllerOfNoCopy(meta)
+	if ref == nil {
+		return Owner{}
 	}
-	return Owner{}
+	kind := Kind(ref.Kind)
+	// A namesake from another group, such as OpenKruise's StatefulSet, must not pass for a workload that was deleted.
+	if group, _, _ := strings.Cut(ref.APIVersion, "/"); kind.Workload() && strings.Contains(group, ".") {
+		kind += Kind("." + group)
+	}
+	return Owner{Kind: shared(kind), Name: shared(ref.Name)}
 }
 
 // Pod holds what decisions need of a Pod.
@@ -49,6 +60,8 @@ type Pod struct {
 	// Annotations holds only the keys that KeepAnnotation accepts.
 	Annotations map[string]string
 	Owner       Owner
+	// Finite is true if the restart policy lets the Pod run to an end.
+	Finite bool
 	// Node is empty until the Pod is bound.
 	Node string
 	// Spec is shared between Pods that have the same constraints, so the pointer identifies their class.
@@ -93,9 +106,11 @@ func (p *Pod) Placeholder() bool { return p.Labels.Has(v1alpha1.PlaceholderLabel
 // Occupant reports whether the Pod keeps its node from being empty. A terminating Pod still does.
 func (p *Pod) Occupant() bool { return !p.Terminal() && !p.Daemon() && !p.Placeholder() }
 
-// Replaceable reports whether something makes a successor when the Pod is evicted. Job Pods do not count: an
-// eviction throws their work away, and may fail the Job.
-func (p *Pod) Replaceable() bool { return p.Owner.Kind != "" && p.Owner.Kind != KindJob && !p.Daemon() }
+// Replaceable reports whether something makes a successor when the Pod is evicted. Pods that run to an end, such
+// as a Job's or a workflow's, do not count: an eviction throws their work away, and may fail their owner.
+func (p *Pod) Replaceable() bool {
+	return p.Owner.Kind != "" && p.Owner.Kind != KindJob && !p.Finite && !p.Daemon()
+}
 
 // HasCondition reports whether the condition is true. Those that every Ready Pod has follow Ready.
 func (p *Pod) HasCondition(condition corev1.PodConditionType) bool {
@@ -135,6 +150,7 @@ func (in *interner) pod(pod *corev1.Pod) *Pod {
 		UID:         pod.UID,
 		Annotations: keptAnnotations(pod.Annotations),
 		Owner:       ownerOf(&pod.ObjectMeta),
+		Finite:      pod.Spec.RestartPolicy == corev1.RestartPolicyNever || pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure,
 		Node:        shared(pod.Spec.NodeName),
 		Created:     pod.CreationTimestamp.Time,
 		Started:     timeOf(pod.Status.StartTime),

@@ -108,3 +108,23 @@ func TestOnlyPodsWithEqualConstraintsShareASpec(t *testing.T) {
 		t.Errorf("a and b share a spec: %t; a and c: %t", pods[0].Spec == pods[1].Spec, pods[0].Spec == pods[2].Spec)
 	}
 }
+
+func TestOwnersAndWhatTheyReplace(t *testing.T) {
+	for _, test := range []struct {
+		apiVersion, kind      string
+		restart               corev1.RestartPolicy
+		workload, replaceable bool
+	}{
+		{"apps/v1", "StatefulSet", corev1.RestartPolicyAlways, true, true},
+		{"apps.kruise.io/v1beta1", "StatefulSet", corev1.RestartPolicyAlways, false, true},
+		{"batch/v1", "Job", corev1.RestartPolicyOnFailure, false, false},
+		{"argoproj.io/v1alpha1", "Workflow", corev1.RestartPolicyNever, false, false},
+	} {
+		p := pod("ns", "p", "1")
+		p.OwnerReferences = []metav1.OwnerReference{{APIVersion: test.apiVersion, Kind: test.kind, Name: "owner", Controller: new(true)}}
+		p.Spec.RestartPolicy = test.restart
+		if got := snapshot.Of(p).Pods[0]; got.Owner.Kind.Workload() != test.workload || got.Replaceable() != test.replaceable {
+			t.Errorf("%+v: the owner is a workload: %t, and the Pod replaceable: %t", test, got.Owner.Kind.Workload(), got.Replaceable())
+		}
+	}
+}
