@@ -188,11 +188,17 @@ func (w *world) runStatic(live []*karpv1.NodeClaim) {
 	case surplus < 0 && !w.noCapacity:
 		w.addClaim(fmt.Sprintf("new-%04d", w.version))
 	case surplus > 0:
-		w.deleteClaim(slices.MinFunc(live, func(a, b *karpv1.NodeClaim) int {
-			weight := func(c *karpv1.NodeClaim) int {
-				return len(w.podsWhere(func(p *corev1.Pod) bool { return p.Spec.NodeName == c.Name }))
-			}
-			return cmp.Compare(weight(a), weight(b))
-		}))
+		w.deleteClaim(slices.MinFunc(live, func(a, b *karpv1.NodeClaim) int { return slices.Compare(w.scaleDownRank(a), w.scaleDownRank(b)) }))
 	}
+}
+
+// scaleDownRank is Karpenter's order: empty nodes, then those without a do-not-disrupt Pod, the cheapest first.
+// An old node is cheap, because little of its life is left.
+func (w *world) scaleDownRank(claim *karpv1.NodeClaim) []int {
+	pods := w.podsWhere(func(p *corev1.Pod) bool { return p.Spec.NodeName == claim.Name })
+	protected := 0
+	if slices.ContainsFunc(pods, func(p *corev1.Pod) bool { return p.Annotations[karpv1.DoNotDisruptAnnotationKey] != "" }) {
+		protected = 1
+	}
+	return []int{min(1, len(pods)), protected, int(claim.CreationTimestamp.Unix()), len(pods)}
 }

@@ -1,6 +1,7 @@
 package move
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -97,11 +98,12 @@ func (s *stepper) secureNodes() bool {
 		return true
 	}
 	s.standStill()
-	s.status.Message = "cordoning " + strings.Join(s.move.Spec.Retire, ", ")
+	s.status.Message = cmp.Or(s.refusedWrite(), "cordoning "+strings.Join(s.move.Spec.Retire, ", "))
+	s.status.RoomWantedAt = cmp.Or(s.status.RoomWantedAt, s.stamp())
 	for _, entry := range s.entries() {
 		s.judgeProbe(entry)
 	}
-	if !s.failed() && s.outlasted(s.status.ProgressAt, s.move.Spec.Surge.ReadyLimit()) {
+	if !s.failed() && s.outlasted(s.status.RoomWantedAt, s.move.Spec.Surge.ReadyLimit()) {
 		s.fail(v1alpha1.CauseReadyTimeout, "timed out: "+s.status.Message)
 	}
 	return false
@@ -166,12 +168,38 @@ func (s *stepper) refusalOf(entry *v1alpha1.HandOver) string {
 	return ""
 }
 
+// refusedWrite returns why the API server has just refused to change a node or a pool, or to delete a placeholder, or "".
+func (s *stepper) refusedWrite() string {
+	for _, refusal := range s.Refusals {
+		var what string
+		switch effect := refusal.Effect.(type) {
+		case MarkNode:
+			what = "edit node " + effect.Node.Name
+		case ScalePool:
+			what = "scale the pool " + effect.Pool.Name
+		case DeleteClaim:
+			what = "delete the NodeClaim " + effect.Claim.Name
+		case DeletePlaceholder:
+			what = "delete the placeholder " + effect.Pod.Key()
+		default:
+			continue
+		}
+		return fmt.Sprintf("the API server refuses to %s: %s", what, refusal.Message)
+	}
+	return ""
+}
+
 // held reports whether a brake, or a freeze before the first eviction, holds the Move.
 func (s *stepper) held() bool {
 	holds := braked(s.Snap)
 	if !s.evicted() {
 		holds = append(holds, frozen(s.Snap, s.move.Spec, s.Now)...)
 	}
+	return s.holdFor(holds)
+}
+
+// holdFor stops the drain time-out for as long as there are holds, and reports whether there are.
+func (s *stepper) holdFor(holds []Obstacle) bool {
 	if len(holds) > 0 {
 		s.status.Message = Describe(holds)
 	} else if s.status.Held {

@@ -2,6 +2,7 @@ package move
 
 import (
 	"slices"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 
@@ -56,8 +57,9 @@ func (s *stepper) evictDetached(entry *v1alpha1.HandOver, pod *snapshot.Pod) str
 }
 
 // reattachment puts a detached Pod back into its ReplicaSet, which then deletes the newer Pod. That would be wrong
-// on a node that is going, and the drain takes the Pod there. If the ReplicaSet is gone, the Pod is evicted.
-func reattachment(snap *snapshot.Snapshot, pod *snapshot.Pod) Sequence {
+// on a node that is going, and the drain takes the Pod there. If the ReplicaSet is gone, the Pod is evicted
+// once nothing forbids that.
+func reattachment(snap *snapshot.Snapshot, pod *snapshot.Pod, now time.Time) Sequence {
 	if node := snap.Node(pod.Node); !pod.Active() || node == nil || node.Deleting() {
 		return nil
 	}
@@ -66,6 +68,9 @@ func reattachment(snap *snapshot.Snapshot, pod *snapshot.Pod) Sequence {
 		return w.Kind == snapshot.KindReplicaSet && w.Namespace == pod.Namespace && w.PodLabels[hashLabel] == hash
 	}
 	if !slices.ContainsFunc(snap.Workloads, adopts) {
+		if len(snap.Brakes) > 0 || len(protectedPod(snap, pod, now)) > 0 {
+			return nil
+		}
 		return Sequence{Evict{pod}}
 	}
 	return Sequence{MarkPod{Pod: pod, Labels: Edits{hashLabel: &hash}, Annotations: Edits{v1alpha1.DetachedAnnotation: nil, v1alpha1.MoveAnnotation: nil}}}

@@ -33,7 +33,7 @@ type draft struct {
 func (p *placer) draftsFor(source *snapshot.Node) iter.Seq[*draft] {
 	return func(yield func(*draft) bool) {
 		pool := p.poolFor(source)
-		if p.spec.Reason.Planned() {
+		if p.spec.Reason.Planned() || p.nodeStays && karpenter.Static(pool) {
 			return
 		}
 		for _, d := range p.drafts {

@@ -91,7 +91,10 @@ type Notice struct {
 // NoticeReason is the reason of an Event.
 type NoticeReason string
 
-// The reasons of the Events on a NodeClaim. Those on a Move are its phases.
+// WriteRefused is the reason of an Event on a Move. The others there are its phases.
+const WriteRefused NoticeReason = "WriteRefused"
+
+// The reasons of the Events on a NodeClaim.
 const (
 	SurgeClamped           NoticeReason = "SurgeClamped"
 	SurgeClampRefused      NoticeReason = "SurgeClampRefused"

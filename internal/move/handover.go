@@ -90,13 +90,14 @@ type batch struct {
 	away map[snapshot.WorkloadKey]int
 	// spent counts this step's evictions, which the PDBs' status cannot show yet.
 	spent map[*snapshot.PDB]int32
-	gaps  []gap
+	// gaps are this Move's, and foreignGaps those of the others.
+	gaps, foreignGaps []gap
 }
 
 // gap is room that stands free for one successor.
 type gap struct {
 	node string
-	spec *snapshot.PodSpec
+	pod  *snapshot.Pod
 }
 
 func (s *stepper) newBatch() *batch {
@@ -105,6 +106,7 @@ func (s *stepper) newBatch() *batch {
 	for _, other := range s.Snap.Moves {
 		if other.Name != s.move.Name && other.Status.Phase == v1alpha1.MoveHandingOver {
 			journals = append(journals, other.Status.Pods)
+			b.foreignGaps = append(b.foreignGaps, s.gapsOf(other.Status.Pods)...)
 		}
 	}
 	for _, entry := range slices.Concat(journals...) {
@@ -112,13 +114,20 @@ func (s *stepper) newBatch() *batch {
 			b.away[workloadOf(&entry)]++
 		}
 	}
-	for _, entry := range s.entries() {
+	b.gaps = s.gapsOf(s.status.Pods)
+	return b
+}
+
+func (s *stepper) gapsOf(journal []v1alpha1.HandOver) []gap {
+	var gaps []gap
+	for i := range journal {
+		entry := &journal[i]
 		// A gap that has stood open this long is not about to be taken, and need not hold up the other Pods.
 		if pod := cmp.Or(s.old(entry), s.successor(entry)); pod != nil && s.gapOpen(entry) && !s.outlasted(entry.ReleasedAt, bindPatience) {
-			b.gaps = append(b.gaps, gap{entry.To, pod.Spec})
+			gaps = append(gaps, gap{entry.To, pod})
 		}
 	}
-	return b
+	return gaps
 }
 
 // offer releases the Pod if it may go now. Otherwise it returns the cause, if that is more than waiting its turn.
@@ -168,7 +177,15 @@ func (b *batch) hasTurn(entry *v1alpha1.HandOver, pod *snapshot.Pod) bool {
 	}
 	// The scheduler may put a successor into any open gap. That is harmless only among gaps on one node, or among
 	// Pods that are alike.
-	return !replacedAtOnce(pod) || !slices.ContainsFunc(b.gaps, func(g gap) bool { return g.node != entry.To && g.spec != pod.Spec })
+	unlike := func(g gap) bool { return g.node != entry.To && g.pod.Spec != pod.Spec }
+	// Moves whose Pods cannot reach each other's nodes do not wait for each other.
+	rival := func(g gap) bool { return unlike(g) && (b.admits(g.node, pod) || b.admits(entry.To, g.pod)) }
+	return !replacedAtOnce(pod) || !slices.ContainsFunc(b.gaps, unlike) && !slices.ContainsFunc(b.foreignGaps, rival)
+}
+
+func (b *batch) admits(name string, pod *snapshot.Pod) bool {
+	node := b.state().Node(name)
+	return node != nil && b.state().Placement(pod).Admits(node)
 }
 
 func (b *batch) replicas(key snapshot.WorkloadKey) int {
@@ -209,5 +226,5 @@ func (b *batch) release(entry *v1alpha1.HandOver, pod, placeholder *snapshot.Pod
 	default:
 		b.do(ProbeEviction{pod}, ReleasePlaceholder{placeholder}, detachment(pod, b.move.Name))
 	}
-	b.gaps = append(b.gaps, gap{entry.To, pod.Spec})
+	b.gaps = append(b.gaps, gap{entry.To, pod})
 }

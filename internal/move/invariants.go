@@ -50,18 +50,17 @@ func checkEffect(move *v1alpha1.Move, seen Observation, effect Effect, before Se
 }
 
 func checkRelease(move *v1alpha1.Move, seen Observation, pod *snapshot.Pod, before Sequence) string {
-	if detached(pod) && move.Status.Phase == v1alpha1.MoveRollingBack {
-		return ""
-	}
 	i := slices.IndexFunc(move.Status.Pods, func(e v1alpha1.HandOver) bool { return e.UID == pod.UID })
 	node := seen.Snap.Node(pod.Node)
 	switch {
-	case i < 0 || node == nil || node.Move() != move.Name || !node.Cordoned:
-		return "disturb a Pod that is not on one of the Move's cordoned nodes"
 	case len(seen.Snap.Brakes) > 0:
 		return "disturb a Pod while the brake is on"
 	case karpenter.DoNotDisrupt(pod, seen.Now):
 		return "disturb a Pod with do-not-disrupt"
+	case detached(pod) && move.Status.Phase == v1alpha1.MoveRollingBack:
+		return ""
+	case i < 0 || node == nil || node.Move() != move.Name || !node.Cordoned:
+		return "disturb a Pod that is not on one of the Move's cordoned nodes"
 	case detached(pod) && move.Status.Pods[i].State != v1alpha1.PodDone:
 		return "evict a detached Pod before its successor is Ready"
 	case detached(pod):

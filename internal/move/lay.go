@@ -35,7 +35,9 @@ func Lay(snap *snapshot.Snapshot, spec v1alpha1.MoveSpec, now time.Time) (Layout
 	if spec.Reason.Planned() || len(spec.Pods) > 0 {
 		layout, unplaced = layPlan(snap, spec, moving, busy)
 	} else if len(moving) > 0 {
-		layout, unplaced = newPlacer(snap, spec, fit.New(snap), busy).lay(moving)
+		placer := newPlacer(snap, spec, fit.New(snap), busy)
+		placer.nodeStays = slices.ContainsFunc(others, func(e v1alpha1.HandOver) bool { return e.State == v1alpha1.PodStaying })
+		layout, unplaced = placer.lay(moving)
 	}
 	layout.Pods = append(layout.Pods, others...)
 	return layout, slices.Concat(obstacles, blocked, unplaced)

@@ -113,7 +113,13 @@ func Unlock(node *snapshot.Node) MarkNode {
 	return edit
 }
 
-// tidy reports whether nothing of the Move's is left beyond what this step wants.
+// tidy reports whether nothing of the Move's is left beyond what this step wants. A placeholder that only someone's
+// finalizer keeps is not waited for.
 func (s *stepper) tidy() bool {
-	return len(s.out.Effects) == 0 && len(s.placeholders) == 0 && len(s.tidyMarks()) == 0
+	for _, pod := range s.placeholders {
+		if !pod.Terminating() {
+			return false
+		}
+	}
+	return len(s.out.Effects) == 0 && len(s.tidyMarks()) == 0
 }

@@ -26,6 +26,8 @@ type placer struct {
 	offLimits map[string]bool
 	// earlier are the launches that the Move already has.
 	earlier []v1alpha1.LaunchStatus
+	// nodeStays is true if a Pod is to stay on the old node. A static pool would then have no node to give back.
+	nodeStays bool
 
 	spare  map[*snapshot.Node][]*fit.Node
 	drafts []*draft
@@ -129,7 +131,7 @@ func (p *placer) spareFor(source *snapshot.Node) []*fit.Node {
 	var nodes []*fit.Node
 	pool := p.poolFor(source)
 	// A static pool keeps its size, so a node that it does not launch first it would launch afterwards.
-	if !karpenter.Static(pool) || !mayRaise(p.snap, pool) || len(p.earlier) > 0 {
+	if !karpenter.Static(pool) || !mayRaise(p.snap, pool) || len(p.earlier) > 0 || p.nodeStays {
 		like := labels.SelectorFromValidatedSet(p.shared(source, p.match().RequiredKeys()))
 		for _, node := range p.snap.PoolNodes(pool.Name) {
 			if node.InService() && !p.offLimits[node.Name] && like.Matches(node.Labels) {

@@ -44,7 +44,7 @@ func (s *stepper) keepRoom() bool {
 		s.status.RoomWantedAt = nil
 		return true
 	}
-	s.status.Message = cmp.Or(trouble, missing)
+	s.status.Message = cmp.Or(s.refusedWrite(), trouble, missing)
 	if s.status.RoomWantedAt == nil {
 		s.status.RoomWantedAt = s.stamp()
 	}
@@ -162,12 +162,18 @@ func (s *stepper) usable(node *snapshot.Node) bool {
 	return node != nil && node.InService() && (node.Move() == "" || node.Move() == s.move.Name) && !slices.Contains(s.status.Rejected, node.Name)
 }
 
-// bound returns the entry's placeholder if it is bound.
+// bound returns the entry's placeholder if it is bound, and still large enough.
 func (s *stepper) bound(entry *v1alpha1.HandOver) *snapshot.Pod {
-	if pod := s.placeholders[s.roomName(entry)]; pod != nil && pod.Active() && pod.Node != "" {
+	if pod := s.placeholders[s.roomName(entry)]; pod != nil && pod.Active() && pod.Node != "" && !s.outgrown(entry) {
 		return pod
 	}
 	return nil
+}
+
+// outgrown reports whether the Pod asks for more than its placeholder does, as after a resize in place.
+func (s *stepper) outgrown(entry *v1alpha1.HandOver) bool {
+	old, placeholder := s.old(entry), s.placeholders[s.roomName(entry)]
+	return old != nil && placeholder != nil && !old.Spec.Requests.Within(placeholder.Spec.Requests)
 }
 
 // lostRoom plays the rest of the hand-over through. It returns the entries whose room is gone, why the first one's
@@ -229,7 +235,7 @@ func (s *stepper) replaceLostRoom() string {
 		spec.PreferredPool = ""
 	}
 	placer := newPlacer(s.Snap, spec, state, busyNodes(s.Snap, s.move.Name))
-	placer.earlier = s.status.Launches
+	placer.earlier, placer.nodeStays = s.status.Launches, s.count(v1alpha1.PodStaying) > 0
 	pods := make([]*snapshot.Pod, len(lost))
 	for i, entry := range lost {
 		pods[i] = s.old(entry)
@@ -278,6 +284,8 @@ func (s *stepper) holdRoom() (v1alpha1.MoveCause, string) {
 			}
 		case !locked:
 			unplaced[entry.To], missing = true, cmp.Or(missing, "looking for room for Pod "+entry.Pod)
+		case s.outgrown(entry):
+			missing = cmp.Or(missing, "Pod "+entry.Pod+" requests more than its placeholder was given, so that is made again")
 		default:
 			pod := s.want(s.roomName(entry), func() *corev1.Pod { return s.roomPod(entry, old, node) })
 			unplaced[entry.To] = unplaced[entry.To] || pod == nil

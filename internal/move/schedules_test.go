@@ -173,7 +173,7 @@ func (s *schedule) open() bool {
 
 // finish lets the Moves end in peace, and checks that nothing of theirs is left.
 func (s *schedule) finish() {
-	s.stale, s.slow = 0, 0
+	s.stale, s.slow, s.stalls = 0, 0, nil
 	s.store.Delete(&v1alpha1.Brake{ObjectMeta: metav1.ObjectMeta{Name: "pause"}})
 	for i := 0; s.open(); i++ {
 		if i == lastTick {
@@ -186,7 +186,7 @@ func (s *schedule) finish() {
 		}
 	}
 	s.nextFault = func() fault { return noFault }
-	s.run(&v1alpha1.Move{}, move.Sweep(s.store.Snapshot(), homeSpace, inOrder(s.moves)))
+	s.run(&v1alpha1.Move{}, move.Sweep(s.store.Snapshot(), homeSpace, inOrder(s.moves), s.now))
 	s.checkClean()
 }
 
@@ -240,14 +240,20 @@ func TestRandomSchedulesKeepTheInvariants(t *testing.T) {
 			return noFault
 		}
 		if s.chance(0.3) {
+			s.stalls = func() bool { return s.chance(0.1) }
+		}
+		if s.chance(0.3) {
 			s.addMove("second", fmt.Sprintf("old-%d", s.rng.IntN(len(s.nodes))))
 		}
 		for i := 0; i < stormTicks && s.open(); i++ {
 			if s.chance(disturbances) {
 				s.disturb()
 			}
-			s.round()
+			if s.round(); s.chance(0.3) {
+				s.wake()
+			}
 		}
+		s.wake()
 		s.finish()
 		status := s.moves["first"].Status
 		if s.calm && !s.hopeless && len(s.moves) == 1 && status.Phase != v1alpha1.MoveSucceeded {

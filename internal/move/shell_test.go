@@ -44,6 +44,12 @@ type shell struct {
 	violations, log []string
 	// calm says that nothing but the Moves disturbs the workloads.
 	calm bool
+	// denies, if set, is an admission rule.
+	denies func(move.Effect) bool
+	// stalls, if set, says whether the leader stalls with a step's effects in hand while another takes over.
+	stalls func() bool
+	// stalled holds what such leaders have yet to do.
+	stalled []func()
 }
 
 func (s *shell) violate(format string, args ...any) {
@@ -93,7 +99,22 @@ func (s *shell) step(name string, view *snapshot.Snapshot) {
 		}
 	}
 	delete(s.refusals, name)
-	s.run(s.moves[name], out.Effects)
+	saved := s.moves[name]
+	if len(out.Effects) > 0 && s.stalls != nil && s.stalls() {
+		s.notef("%s: the leader stalls", name)
+		s.stalled = append(s.stalled, func() { s.run(saved, out.Effects) })
+		return
+	}
+	s.run(saved, out.Effects)
+}
+
+// wake lets the deposed leaders make their late writes.
+func (s *shell) wake() {
+	for _, late := range s.stalled {
+		s.notef("a deposed leader wakes")
+		late()
+	}
+	s.stalled = nil
 }
 
 func (s *shell) run(m *v1alpha1.Move, sequences []move.Sequence) {
@@ -133,6 +154,9 @@ func applyEdits(to *map[string]string, edits move.Edits) {
 }
 
 func (s *shell) apply(m *v1alpha1.Move, effect move.Effect, held *bool) error {
+	if s.denies != nil && s.denies(effect) {
+		return errRefused
+	}
 	switch e := effect.(type) {
 	case move.ProbeEviction:
 		return s.evict(m, e.Pod, true, *held)

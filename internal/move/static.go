@@ -132,7 +132,8 @@ func (s *stepper) extraNode(launch *v1alpha1.LaunchStatus) *snapshot.Node {
 }
 
 // giveReplicaBack lowers the replicas again, and reports whether the pool is back at its size. Karpenter then removes
-// an empty node of its own choice, so each empty node that is to stay gets a guard first.
+// a node of its own choice: an empty one, or else one without a do-not-disrupt Pod. So each node that is to stay,
+// and that it might choose before the spare one, gets a guard first.
 func (s *stepper) giveReplicaBack(spare func(*snapshot.Node) bool) bool {
 	if len(s.status.Launches) == 0 || !s.status.Launches[0].Static {
 		return true
@@ -146,11 +147,17 @@ func (s *stepper) giveReplicaBack(spare func(*snapshot.Node) bool) bool {
 	if !own && (!surplus || s.outlasted(s.status.ProgressAt, scaleDownPatience)) {
 		return true
 	}
-	ready := true
-	for _, node := range s.Snap.PoolNodes(pool.Name) {
-		if spare(node) {
+	nodes, ready := s.Snap.PoolNodes(pool.Name), true
+	contested := slices.ContainsFunc(nodes, func(node *snapshot.Node) bool { return spare(node) && !s.emptyToKarpenter(node) })
+	for _, node := range nodes {
+		switch {
+		case spare(node):
 			ready = ready && !slices.ContainsFunc(node.Pods, (*snapshot.Pod).Placeholder)
-		} else if node.InService() && !slices.ContainsFunc(node.Occupants(), (*snapshot.Pod).Active) {
+		case !contested && slices.ContainsFunc(node.Occupants(), (*snapshot.Pod).Active):
+		case node.Move() == s.move.Name && node.Cordoned && !node.Deleting():
+			// It is on its way back into service, and can take a guard only then.
+			ready = false
+		case node.InService():
 			name := s.placeholderName(RoleGuard, node.Name)
 			guard := s.want(name, func() *corev1.Pod { return s.pinnedPod(name, RoleGuard, node, nil) })
 			ready = ready && guard != nil && guard.Node != ""
@@ -160,4 +167,12 @@ func (s *stepper) giveReplicaBack(spare func(*snapshot.Node) bool) bool {
 		s.do(lowering(pool))
 	}
 	return false
+}
+
+// emptyToKarpenter reports whether a scale-down will take the node for empty once the placeholders are gone. Pods
+// that have finished, and mirror Pods, count against that.
+func (s *stepper) emptyToKarpenter(node *snapshot.Node) bool {
+	return !slices.ContainsFunc(s.Snap.Pods, func(pod *snapshot.Pod) bool {
+		return pod.Node == node.Name && !pod.Placeholder() && pod.Owner.Kind != snapshot.KindDaemonSet
+	})
 }

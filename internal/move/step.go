@@ -70,6 +70,9 @@ func Step(move *v1alpha1.Move, seen Observation) Outcome {
 	if s.status.Phase.InFlight() {
 		s.out.Effects = append(s.tidyPlaceholders(), append(s.tidyMarks(), s.out.Effects...)...)
 	}
+	if refusal := s.refusedWrite(); refusal != "" {
+		s.out.Notices = append(s.out.Notices, Notice{Warning: true, Reason: WriteRefused, Message: refusal})
+	}
 	s.summarize()
 	return s.out
 }
@@ -114,6 +117,10 @@ func (s *stepper) finish() {
 		s.enter(v1alpha1.MoveRolledBack)
 	}
 	s.status.FinishedAt = s.stamp()
+}
+
+func (s *stepper) calledOff() bool {
+	return s.move.Spec.Cancel != "" || s.move.DeletionTimestamp != nil
 }
 
 // cancelled fails the Move if someone has asked for that.

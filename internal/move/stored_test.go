@@ -1,7 +1,6 @@
 package move_test
 
 import (
-	"math/rand/v2"
 	"os"
 	"testing"
 
@@ -10,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/belay-sh/belay/api/v1alpha1"
-	"github.com/belay-sh/belay/internal/move"
 	"github.com/belay-sh/belay/internal/snapshot"
 )
 
@@ -38,9 +36,7 @@ func TestAStoredJournalIsReadWholeAndCarriedOn(t *testing.T) {
 	})
 	w.put(stored)
 
-	s := &schedule{rng: rand.New(rand.NewPCG(1, 1)), shell: shell{
-		world: w, refusals: map[string][]move.Refusal{}, nextFault: func() fault { return noFault }, calm: true,
-	}}
+	s := faultless(w)
 	s.finish()
 	if phase, moved := w.moves["stored"].Status.Phase, len(w.occupants("new")); phase != v1alpha1.MoveSucceeded || moved != 3 {
 		s.violate("the Move ended %s with %d Pods on its node, want Succeeded with 3", phase, moved)

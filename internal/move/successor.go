@@ -23,7 +23,11 @@ func (s *stepper) followPods() {
 				entry.State = v1alpha1.PodDone
 			}
 		case old == nil || old.Terminating() || detached(old):
-			entry.State = s.followSuccessor(entry)
+			state := s.followSuccessor(entry)
+			if s.further(entry, state) {
+				s.status.ProgressAt = s.stamp()
+			}
+			entry.State = state
 		case entry.State == v1alpha1.PodReleased && s.refusalOf(entry) == "" && !s.outlasted(entry.ReleasedAt, releasePatience):
 		case entry.State == v1alpha1.PodReleased:
 			entry.State, entry.Detach = v1alpha1.PodWaiting, false
@@ -32,6 +36,16 @@ func (s *stepper) followPods() {
 	if done := int32(s.count(v1alpha1.PodDone)); done > s.status.HandedOver {
 		s.status.HandedOver, s.status.ProgressAt = done, s.stamp()
 	}
+}
+
+// further reports whether the entry's next state is progress short of being done. A successor thus has a whole
+// drain time-out to become Ready, however late its Pod could go. One that keeps being made anew cannot renew that for ever.
+func (s *stepper) further(entry *v1alpha1.HandOver, next v1alpha1.HandOverState) bool {
+	if s.status.Phase != v1alpha1.MoveHandingOver || entry.ReleasedAt == nil {
+		return false
+	}
+	bound := entry.State == v1alpha1.PodLeaving && next == v1alpha1.PodStarting
+	return entry.State == v1alpha1.PodReleased || bound && !s.outlasted(entry.ReleasedAt, s.move.Spec.Surge.DrainLimit())
 }
 
 func (s *stepper) followSuccessor(entry *v1alpha1.HandOver) v1alpha1.HandOverState {
@@ -64,7 +78,7 @@ func (s *stepper) followSuccessor(entry *v1alpha1.HandOver) v1alpha1.HandOverSta
 func (s *stepper) shortOf(key snapshot.WorkloadKey) (bound, ready int, known bool) {
 	workload := s.Snap.Workload(key)
 	if workload == nil || workload.Deleting {
-		return 0, 0, key.Kind == snapshot.KindDeployment || key.Kind == snapshot.KindReplicaSet || key.Kind == snapshot.KindStatefulSet
+		return 0, 0, key.Kind.Workload()
 	}
 	bound, ready = workload.Replicas, workload.Replicas
 	for _, pod := range s.Snap.Members(key) {

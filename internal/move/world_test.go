@@ -191,7 +191,9 @@ func (w *world) podsWhere(test func(*corev1.Pod) bool) []*corev1.Pod {
 }
 
 func (w *world) occupants(node string) []*corev1.Pod {
-	return w.podsWhere(func(p *corev1.Pod) bool { return p.Spec.NodeName == node && !isPlaceholder(p) })
+	return w.podsWhere(func(p *corev1.Pod) bool {
+		return p.Spec.NodeName == node && !isPlaceholder(p) && p.Status.Phase != corev1.PodSucceeded
+	})
 }
 
 func (w *world) readyCount(a *app) int {

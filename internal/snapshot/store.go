@@ -159,6 +159,13 @@ func (s *Store) Snapshot() *Snapshot {
 	return snap
 }
 
+// Braked reports whether there is a Brake, without the cost of a snapshot.
+func (s *Store) Braked() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.brakes.entries) > 0
+}
+
 // Watch returns a snapshot, and a channel that closes once the snapshot is out of date.
 func (s *Store) Watch() (*Snapshot, <-chan struct{}) {
 	s.mu.Lock()

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -36,6 +37,8 @@ type applier struct {
 	client client.Client
 	// core sends evictions. The other client would sleep through a PDB's Retry-After, with a gap open.
 	core rest.Interface
+	// braked tells of a Brake that has come since the step.
+	braked func() bool
 }
 
 // run returns the effects that were refused, and the errors of those that failed for no such plain reason.
@@ -47,6 +50,9 @@ func (a applier) run(ctx context.Context, sequences []move.Sequence) ([]move.Ref
 		group    errgroup.Group
 	)
 	runOne := func(sequence move.Sequence) {
+		if slices.ContainsFunc(sequence, releases) && a.braked() {
+			return
+		}
 		for _, effect := range sequence {
 			err := a.apply(ctx, effect)
 			if err == nil {
@@ -74,13 +80,23 @@ func (a applier) run(ctx context.Context, sequences []move.Sequence) ([]move.Ref
 	return refusals, errors.Join(append(failures, group.Wait())...)
 }
 
+// releases reports whether the effect is part of making a Pod leave its node.
+func releases(effect move.Effect) bool {
+	switch effect.(type) {
+	case move.Evict, move.ReleasePlaceholder:
+		return true
+	default:
+		return false
+	}
+}
+
 func refused(effect move.Effect, err error) bool {
 	denied := apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
 	switch effect.(type) {
 	case move.CreatePlaceholder:
 		// A missing namespace is the only thing that a create can fail to find.
 		return denied || apierrors.IsNotFound(err)
-	case move.MarkPod:
+	case move.MarkPod, move.MarkNode, move.ScalePool, move.DeleteClaim, move.DeletePlaceholder:
 		return denied
 	case move.ProbeEviction, move.Evict:
 		// The Eviction API answers a Pod under several PDBs with a bare 500.

@@ -67,8 +67,8 @@ func New(env control.Env, config *rest.Config, placeholders move.PlaceholderOpti
 		return nil, err
 	}
 	return &Controller{
-		env: env, placeholders: placeholders, metrics: metrics,
-		applier: applier{client: env.Client, core: core.RESTClient()}, runs: map[types.UID]*run{},
+		env: env, placeholders: placeholders, metrics: metrics, runs: map[types.UID]*run{},
+		applier: applier{client: env.Client, core: core.RESTClient(), braked: env.Store.Braked},
 	}, nil
 }
 
@@ -209,7 +209,7 @@ func (c *Controller) report(ctx context.Context, before v1alpha1.MovePhase, m *v
 // Sweep removes the marks and placeholders that no Move in flight accounts for, and returns how many it found.
 func (c *Controller) Sweep(ctx context.Context) (int, error) {
 	snap := c.env.Store.Snapshot()
-	if len(move.Sweep(snap, c.placeholders.Namespace, snap.Moves)) == 0 {
+	if len(move.Sweep(snap, c.placeholders.Namespace, snap.Moves, time.Now())) == 0 {
 		return 0, nil
 	}
 	// The store may not have a Move that another leader has just started, so the API server is asked.
@@ -221,8 +221,11 @@ func (c *Controller) Sweep(ctx context.Context) (int, error) {
 	for i := range moves {
 		moves[i] = &list.Items[i]
 	}
-	effects := move.Sweep(snap, c.placeholders.Namespace, moves)
-	_, err := c.applier.run(ctx, effects)
+	effects := move.Sweep(snap, c.placeholders.Namespace, moves, time.Now())
+	refusals, err := c.applier.run(ctx, effects)
+	for _, refusal := range refusals {
+		err = errors.Join(err, fmt.Errorf("removing what a Move has left: %s", refusal.Message))
+	}
 	return len(effects), err
 }
 

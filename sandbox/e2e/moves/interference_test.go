@@ -133,6 +133,7 @@ func TestPolicyDeletedMidMove(t *testing.T) {
 	s.Eventually("the pool's metrics show nothing in progress", func() bool {
 		return s.Env.Metrics(t).Sum("noderotation_in_progress", "nodepool", pool.Name) == 0
 	})
+	s.AssertOutcomes(kit.Outcomes{})
 }
 
 func TestDeletingAMoveUndoesIt(t *testing.T) {

@@ -46,6 +46,12 @@ func TestOneReplicaThatMustNotRunTwiceIsEvictedFirst(t *testing.T) {
 	for name, prepare := range map[string]func(*kit.Scenario){
 		"opt-out": func(s *kit.Scenario) { singleton(s, kit.Annotation(v1alpha1.SurgeAnnotation, "false")) },
 		"volume":  func(s *kit.Scenario) { singleton(s, kit.Mounts(s.Volume("data", kit.ScenarioLabel, s.Name))) },
+		"stateful": func(s *kit.Scenario) {
+			s.Pool()
+			s.StatefulSet("web", 1, "3", kit.StartsIn(time.Second))
+			s.Service("web")
+			s.Settle()
+		},
 		"no-surge": func(s *kit.Scenario) {
 			singleton(s)
 			deployment := web(s)
@@ -68,8 +74,9 @@ func TestOneReplicaThatMustNotRunTwiceIsEvictedFirst(t *testing.T) {
 
 			ends(s, rotate(s, surgePods), v1alpha1.MoveSucceeded)
 
-			if got := assertSmooth(s, watcher, 1, 1); got.Outage == 0 {
-				t.Error("the successor was Ready before the old Pod stopped")
+			// A StatefulSet's successor may meet its own placeholder for a moment, and count as unschedulable.
+			if got := watcher.Measure(); got.Launches != 1 || got.Stopped != 1 || got.Outage == 0 || got.Unschedulable != 0 && name != "stateful" {
+				t.Errorf("measured %+v, want one launch, and the old Pod stopped before its successor was Ready", got)
 			}
 		})
 	}

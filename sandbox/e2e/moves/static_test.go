@@ -1,6 +1,7 @@
 package moves_test
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/belay-sh/belay/api/v1alpha1"
@@ -66,4 +67,19 @@ func TestRevertedReplicaStopsTheMove(t *testing.T) {
 	awaitMessage(s, move, "ignore spec.replicas")
 	assertReplicas(s, pool, 2)
 	assertSmooth(s, watcher, 1, 0)
+}
+
+func TestStaticPoolGivesBackANodeOnWhichPodsDoNotStart(t *testing.T) {
+	s := scenario(t, "static-image")
+	pool := staticPool(s)
+	nodes := s.NodeNames()
+	pool.BadImage(true)
+
+	move := rotate(s, drainTimeout("20s"))
+	s.AwaitPhase(move, v1alpha1.MoveRolledBack)
+	s.Eventually("only the old nodes are left", func() bool { return slices.Equal(s.NodeNames(), nodes) })
+	ends(s, move, v1alpha1.MoveRolledBack)
+
+	assertCause(s, move, v1alpha1.CauseSuccessorsNotReady)
+	assertReplicas(s, pool, 2)
 }
