@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-logr/logr"
 	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
@@ -69,10 +70,21 @@ func Cleanup(ctx context.Context, config *rest.Config, placeholders move.Placeho
 	}); err != nil {
 		return errors.Join(errors.New("the clean-up has not finished; see kubectl get moves -o wide, and run it again"), last)
 	}
-	return nil
+	return stranded(cluster.Store.Snapshot())
 }
 
-// placeholderNamespace believes the placeholders over the flag, whose default is seldom right.
+// stranded names the detached Pods that could be neither put back nor evicted, and that no drain will take.
+func stranded(snap *snapshot.Snapshot) error {
+	var errs []error
+	for _, pod := range snap.Pods {
+		if node := snap.Node(pod.Node); pod.Active() && pod.Annotations[v1alpha1.DetachedAnnotation] != "" && node != nil && !node.Deleting() {
+			errs = append(errs, fmt.Errorf("the Pod %s has lost its ReplicaSet, and a Brake or do-not-disrupt forbids its eviction; delete it yourself", pod.Key()))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// placeholderNamespace believes the placeholders over the flag.
 func placeholderNamespace(snap *snapshot.Snapshot, given string) string {
 	if i := slices.IndexFunc(snap.Pods, (*snapshot.Pod).Placeholder); i >= 0 && !slices.ContainsFunc(snap.PodsIn(given), (*snapshot.Pod).Placeholder) {
 		return snap.Pods[i].Namespace
@@ -109,16 +121,37 @@ func cleanupPass(ctx context.Context, env control.Env, mover *moves.Controller, 
 }
 
 func awaitLapse(ctx context.Context, c client.Reader, namespace string) error {
-	var lease coordinationv1.Lease
+	var held *coordinationv1.Lease
 	err := wait.PollUntilContextTimeout(ctx, time.Second, leasePatience, true, func(ctx context.Context) (bool, error) {
-		if err := c.Get(ctx, client.ObjectKey{Namespace: namespace, Name: leaseName}, &lease); err != nil {
-			return true, client.IgnoreNotFound(err)
+		lease, err := heldLease(ctx, c, namespace)
+		if err == nil {
+			held = lease
 		}
-		return !control.LeaseHeld(&lease, time.Now()), nil
+		return lease == nil, err
 	})
-	if wait.Interrupted(err) {
-		return fmt.Errorf("the operator (%s) is still running, and would start again what is undone; uninstall it first, or use belay pause",
-			ptr.Deref(lease.Spec.HolderIdentity, ""))
+	if held != nil && wait.Interrupted(err) {
+		return fmt.Errorf("the operator (%s) is still running in the namespace %s, and would start again what is undone; uninstall it first, or use belay pause",
+			ptr.Deref(held.Spec.HolderIdentity, ""), held.Namespace)
 	}
 	return err
+}
+
+// heldLease returns the Lease of a running operator, or nil. It looks in every namespace where it may, since a wrong
+// --namespace must not hide one.
+func heldLease(ctx context.Context, c client.Reader, namespace string) (*coordinationv1.Lease, error) {
+	var leases coordinationv1.LeaseList
+	err := c.List(ctx, &leases, client.MatchingFields{"metadata.name": leaseName})
+	if apierrors.IsForbidden(err) {
+		leases.Items = make([]coordinationv1.Lease, 1)
+		err = client.IgnoreNotFound(c.Get(ctx, client.ObjectKey{Namespace: namespace, Name: leaseName}, &leases.Items[0]))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("looking for a running operator: %w", err)
+	}
+	for i := range leases.Items {
+		if control.LeaseHeld(&leases.Items[i], time.Now()) {
+			return &leases.Items[i], nil
+		}
+	}
+	return nil, nil
 }

@@ -12,9 +12,6 @@ import (
 	"github.com/belay-sh/belay/internal/operator/liveconfigs"
 )
 
-// DefaultNamespace is node-rotation-controller's, whose flags keep their defaults. The chart sets its own.
-const DefaultNamespace = "node-rotation-system"
-
 // Options are the operator's flags.
 type Options struct {
 	MetricsAddress, ProbeAddress string
@@ -26,11 +23,11 @@ type Options struct {
 	maxNotReady                  string
 }
 
-// AddPlaceholderFlags binds the flags that say how placeholders are made.
-func AddPlaceholderFlags(flags *pflag.FlagSet, options *move.PlaceholderOptions) {
-	flags.StringVar(&options.Namespace, "namespace", DefaultNamespace, "namespace of the operator's Lease and of the placeholders")
+// AddPlaceholderFlags binds the flags that say how placeholders are made, with these defaults.
+func AddPlaceholderFlags(flags *pflag.FlagSet, options *move.PlaceholderOptions, namespace, priorityClass string) {
+	flags.StringVar(&options.Namespace, "namespace", namespace, "namespace of the operator's Lease and of the placeholders")
 	flags.StringVar(&options.Image, "placeholder-image", "registry.k8s.io/pause:3.10", "image of the placeholders")
-	flags.StringVar(&options.PriorityClass, "priority-class", "noderotation-placeholder", "PriorityClass of the placeholders; it must be negative and never preempt")
+	flags.StringVar(&options.PriorityClass, "priority-class", priorityClass, "PriorityClass of the placeholders; it must be negative and never preempt")
 }
 
 // AddFlags binds the options to flags.
@@ -40,7 +37,8 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.LeaderElect, "leader-elect", false, "act only while holding the Lease "+leaseName)
 	flags.IntVar(&o.maxMoves, "max-moves", move.DefaultLimits.MaxMoves, "most Moves in flight in the whole cluster")
 	flags.StringVar(&o.maxNotReady, "max-not-ready", move.DefaultLimits.MaxNotReady.String(), "number or percentage of nodes that may be not Ready while Moves still start")
-	AddPlaceholderFlags(flags, &o.Placeholders)
+	// These defaults are node-rotation-controller's. The chart sets its own.
+	AddPlaceholderFlags(flags, &o.Placeholders, "node-rotation-system", "noderotation-placeholder")
 	o.Consolidations.AddFlags(flags)
 	o.LiveConfigs.AddFlags(flags)
 }

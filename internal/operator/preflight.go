@@ -42,12 +42,16 @@ func Permissions(namespace string) []Permission {
 	allow(everywhere, "events.k8s.io", "events", "create", "patch")
 	allow(everywhere, "karpenter.sh", "nodepools", "patch")
 	allow(everywhere, "karpenter.sh", "nodeclaims", "patch", "delete")
-	allow(everywhere, "belay.sh", "moves", "create", "patch", "delete")
+	allow(everywhere, "belay.sh", "moves", "get", "create", "patch", "delete")
+	allow(everywhere, "belay.sh", "moves/finalizers", "update")
+	allow(everywhere, "belay.sh", "liveconfigs", "get", "patch")
 	for _, resource := range []string{"moves", "consolidationpolicies", "liveconfigs"} {
-		allow(everywhere, "belay.sh", resource+"/status", "update", "patch")
+		allow(everywhere, "belay.sh", resource+"/status", "update")
 	}
-	allow(everywhere, "noderotation.io", "rotationpolicies/status", "update", "patch")
-	allow(Permission{Name: "rotationpolicies.noderotation.io"}, "apiextensions.k8s.io", "customresourcedefinitions", "get")
+	allow(everywhere, "noderotation.io", "rotationpolicies/status", "update")
+	for _, kind := range ownKinds() {
+		allow(Permission{Name: crdName(kind)}, "apiextensions.k8s.io", "customresourcedefinitions", "get")
+	}
 	allow(Permission{Name: rotations.PredecessorLease}, "coordination.k8s.io", "leases", "list")
 	allow(home, "", "pods", "create", "delete")
 	allow(home, "coordination.k8s.io", "leases", "create")
@@ -69,14 +73,14 @@ func preflight(ctx context.Context, c client.Client, options Options) error {
 	if len(missing) > 0 {
 		names := make([]string, len(missing))
 		for i, kind := range missing {
-			names[i] = kind.Plural + "." + kind.Group
+			names[i] = crdName(kind)
 		}
-		return fmt.Errorf("the cluster lacks the CRD %s; install it with: kubectl apply --server-side --force-conflicts -f charts/belay/crds", strings.Join(names, ", "))
+		return fmt.Errorf("the cluster lacks the CRD %s; install it with: %s", strings.Join(names, ", "), applyCRDs)
 	}
 	if err := checkPermissions(ctx, c, Permissions(options.Placeholders.Namespace)); err != nil {
 		return err
 	}
-	return rotations.CheckCRD(ctx, c)
+	return checkCRDs(ctx, c)
 }
 
 func servedKinds(c client.Client) (served, missing []snapshot.Resource, err error) {

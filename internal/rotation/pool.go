@@ -21,7 +21,7 @@ type Pool struct {
 	NodePool *karpv1.NodePool
 	// Policies holds the most specific policy, or those that tie.
 	Policies []*nrv1.RotationPolicy
-	// Policy is nil when a tie or an invalid policy halts the pool. Problem then
+	// Policy is nil when a tie or an invalid policy stops rotation. Problem then
 	// says so, and the fields below are empty.
 	Policy  *Policy
 	Problem string
@@ -35,6 +35,8 @@ type Pool struct {
 	Moves []*v1alpha1.Move
 	// LastRotation and LastFailure start the cooldown and the failure pause.
 	LastRotation, LastFailure time.Time
+	// DrainingSince is when the oldest NodeClaim that a rotation has retired, and that is still there, was deleted.
+	DrainingSince time.Time
 
 	// halt is the message of a pool that has halted.
 	halt string
@@ -151,6 +153,9 @@ func (p *Pool) addMoves(snap *snapshot.Snapshot) {
 		}
 		if !Recorded(move) {
 			p.Moves = append(p.Moves, move)
+		}
+		if claim := snap.Claim(ClaimName(move)); claim != nil && claim.DeletionTimestamp != nil && move.Status.Phase == v1alpha1.MoveSucceeded {
+			p.DrainingSince = earlier(p.DrainingSince, claim.DeletionTimestamp.Time)
 		}
 		node := p.Node(ClaimName(move))
 		switch {

@@ -45,7 +45,7 @@ type RotationPolicyList struct {
 // RotationPolicySpec says which nodes to rotate, when and how.
 type RotationPolicySpec struct {
 	// NodePoolSelector picks NodePools by their labels. Where several policies
-	// match a pool, the one with the most terms wins; a tie halts the pool.
+	// match a pool, the one with the most terms wins; a tie stops its rotation.
 	//
 	// +required
 	NodePoolSelector *metav1.LabelSelector `json:"nodePoolSelector"`
@@ -145,14 +145,15 @@ type Surge struct {
 	// +optional
 	RetryBackoff Duration `json:"retryBackoff,omitempty"`
 
-	// DrainEstimate is how long a hand-over usually takes. Only forecasts use
-	// it. It defaults to 10m, and is capped at terminationGracePeriod.
+	// DrainEstimate is how long a hand-over usually takes, for forecasts,
+	// warnings and the forceful fallback. It defaults to 10m, and is capped at
+	// terminationGracePeriod.
 	//
 	// +optional
 	DrainEstimate Duration `json:"drainEstimate,omitempty"`
 
-	// ProvisioningEstimate is how long a launch usually takes. Only forecasts
-	// use it. It defaults to 5m, and is capped at readyTimeout.
+	// ProvisioningEstimate is how long a launch usually takes, for forecasts
+	// and warnings. It defaults to 5m, and is capped at readyTimeout.
 	//
 	// +optional
 	ProvisioningEstimate Duration `json:"provisioningEstimate,omitempty"`

@@ -110,6 +110,13 @@ func (f moveFlags) spec(snap *snapshot.Snapshot, names []string) (v1alpha1.MoveS
 			spec.Retire = append(spec.Retire, node.Name)
 		}
 	}
+	// A misspelt label would match nothing, and so let the Pods change zone or architecture.
+	for _, key := range f.match {
+		carries := func(name string) bool { return snap.Node(name).Labels.Has(key) }
+		if !slices.Contains(rotationv1.MatchNodeRequirements{}.RequiredKeys(), key) && !slices.ContainsFunc(spec.Retire, carries) {
+			return spec, fmt.Errorf("--match names the label %q, which no node to retire has; give label keys, such as topology.kubernetes.io/zone", key)
+		}
+	}
 	return spec, nil
 }
 

@@ -65,7 +65,7 @@ func cleanupCommand(app *command.App) *cobra.Command {
 		Long: `Undo every Move that has not finished, then remove Belay's placeholders, cordons, protections and extra replicas.
 A cordon or do-not-disrupt that a person set stays. So do the policies and the history.
 
-helm uninstall runs this for you. It refuses while an operator holds the Lease in --namespace.`,
+helm uninstall runs this for you. It refuses while an operator holds its Lease.`,
 		Example: "  belay cleanup --namespace belay-system",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -84,7 +84,7 @@ helm uninstall runs this for you. It refuses while an operator holds the Lease i
 			return out.Err()
 		},
 	}
-	operator.AddPlaceholderFlags(cmd.Flags(), &placeholders)
+	operator.AddPlaceholderFlags(cmd.Flags(), &placeholders, "belay-system", "belay-placeholder")
 	cmd.Flags().DurationVar(&timeout, "timeout", 4*time.Minute, "how long to try")
 	app.AddClusterFlags(cmd)
 	return cmd

@@ -20,17 +20,19 @@ type Event struct {
 	Warning        bool
 	Reason, Action string
 	Message        string
+	// Standing marks a fact about the settings. It is not repeated while it lasts, so that an idle operator stays silent.
+	Standing bool
 }
 
 // Events records Events, and drops one that repeats an earlier one word for word. A loop may therefore emit a
-// standing warning on every pass.
+// warning on every pass.
 type Events struct {
 	recorder events.EventRecorder
 	seen     *cache.LRUExpireCache
 }
 
 const (
-	// The API server keeps Events for an hour, so a standing warning is said again when it has gone.
+	// The API server keeps Events for an hour, so a trouble that lasts is told again when its Event has gone.
 	repeatAfter      = time.Hour
 	rememberedEvents = 8192
 	longestNote      = 1000
@@ -47,10 +49,13 @@ func (e *Events) Emit(event Event) {
 		uid             types.UID
 		reason, message string
 	}{event.Regarding.GetUID(), event.Reason, event.Message}
-	if _, repeated := e.seen.Get(key); repeated {
+	_, repeated := e.seen.Get(key)
+	if !repeated || event.Standing {
+		e.seen.Add(key, true, repeatAfter)
+	}
+	if repeated {
 		return
 	}
-	e.seen.Add(key, true, repeatAfter)
 	kind := corev1.EventTypeNormal
 	if event.Warning {
 		kind = corev1.EventTypeWarning

@@ -24,6 +24,7 @@ import (
 	"github.com/belay-sh/belay/api/v1alpha1"
 	"github.com/belay-sh/belay/internal/move"
 	"github.com/belay-sh/belay/internal/operator/control"
+	"github.com/belay-sh/belay/internal/rotation"
 	"github.com/belay-sh/belay/internal/snapshot"
 )
 
@@ -226,6 +227,21 @@ func TestMarksAndMetricsOfADrain(t *testing.T) {
 	c.must(Unmark(t.Context(), c, snap))
 	if snap = c.snapshot(); len(snap.Pool("api").Annotations)+len(snap.Claim("a").Annotations) > 0 {
 		t.Errorf("Unmark left %v and %v", snap.Pool("api").Annotations, snap.Claim("a").Annotations)
+	}
+}
+
+func TestADrainThatOutlastsItsMoveIsStuck(t *testing.T) {
+	c := newCluster(t)
+	leader := c.leader()
+	c.settle(leader)
+	c.advance(ended(v1alpha1.MoveSucceeded, ""))
+	c.settle(leader)
+	snap := c.snapshot()
+	snap.Claim("a").DeletionTimestamp = &metav1.Time{Time: now}
+	for after, want := range map[time.Duration]float64{59 * time.Minute: 0, 61 * time.Minute: 1} {
+		if got := drainStuck(view{Pool: rotation.Pools(snap, now)[0]}, now.Add(after)); got != want {
+			t.Errorf("after %s drain_stuck is %v, want %v", after, got, want)
+		}
 	}
 }
 

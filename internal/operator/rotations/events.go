@@ -25,6 +25,11 @@ func warning(regarding snapshot.Object, reason, action, format string, args ...a
 	return control.Event{Regarding: regarding, Warning: true, Reason: reason, Action: action, Message: fmt.Sprintf(format, args...)}
 }
 
+func standing(event control.Event) control.Event {
+	event.Standing = true
+	return event
+}
+
 func startedEvent(pool *rotation.Pool, start *rotation.Start, name string) control.Event {
 	node := start.Node
 	if start.Spec.Mode == v1alpha1.ModeForceful {
@@ -66,9 +71,6 @@ func (c *controller) announceOutcome(snap *snapshot.Snapshot, finished *v1alpha1
 		c.Events.Emit(warning(pool, "RotationExpired", rotateNode, "Node %s expired or was deleted during the Move %s", node, finished.Name))
 	case rotation.Failure:
 		c.Events.Emit(failedEvent(regarding, fmt.Sprintf("the Move %s ended with %s: %s", finished.Name, status.Cause, status.Message)))
-		if slices.Contains([]v1alpha1.MoveCause{v1alpha1.CauseReadyTimeout, v1alpha1.CauseNoCapacity, v1alpha1.CauseRoomLost}, status.Cause) {
-			c.Events.Emit(warning(regarding, "SurgeUnschedulable", "ProvisionSurge", "The Move %s got no room: %s", finished.Name, status.Message))
-		}
 	}
 }
 
@@ -77,11 +79,11 @@ func (c *controller) announce(snap *snapshot.Snapshot, v view, now time.Time) {
 	for _, w := range v.warnings {
 		switch message := w.Reason().Message; w.Code {
 		case rotation.PolicyConflict, rotation.PolicyInvalid:
-			c.Events.Emit(warning(v.NodePool, string(rotation.PolicyConflict), "ResolvePolicy", "%s", message))
+			c.Events.Emit(standing(warning(v.NodePool, string(rotation.PolicyConflict), "ResolvePolicy", "%s", message)))
 		case rotation.ShortLead:
 			// Each of the claims gets its own.
 		default:
-			c.Events.Emit(warning(v.NodePool, string(w.Code), "EvaluateSchedule", "%s", message))
+			c.Events.Emit(standing(warning(v.NodePool, string(w.Code), "EvaluateSchedule", "%s", message)))
 		}
 	}
 	if message, halted := rotation.Halt(v.NodePool); halted {
@@ -89,8 +91,8 @@ func (c *controller) announce(snap *snapshot.Snapshot, v view, now time.Time) {
 	}
 	for _, node := range v.Nodes {
 		if node.Lead.Short() {
-			c.Events.Emit(warning(snap.Claim(node.Claim), string(rotation.ShortLead), "CheckExpiry",
-				"expireAfter is %s, but minRotationChances windows and one rotation take %s", rotation.Span(node.Lead.ExpireAfter), rotation.Span(node.Lead.Wanted)))
+			c.Events.Emit(standing(warning(snap.Claim(node.Claim), string(rotation.ShortLead), "CheckExpiry",
+				"expireAfter is %s, but minRotationChances windows and one rotation take %s", rotation.Span(node.Lead.ExpireAfter), rotation.Span(node.Lead.Wanted))))
 		}
 	}
 	// Obstacles that tend to pass are worth an Event only when they cost a node its turn.

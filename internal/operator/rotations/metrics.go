@@ -28,7 +28,7 @@ func newGauge(name, help string, read func(view, time.Time) float64) gauge {
 }
 
 // conflictGauge is the only gauge of a pool that has no usable policy.
-var conflictGauge = newGauge("policy_conflict", "1 while a tie between policies, or an invalid policy, halts the pool.",
+var conflictGauge = newGauge("policy_conflict", "1 while a tie between policies, or an invalid policy, stops rotation in the pool.",
 	func(v view, _ time.Time) float64 { return oneIf(v.Policy == nil) })
 
 var gauges = []gauge{
@@ -190,6 +190,10 @@ func worstRetries(v view, _ time.Time) float64 {
 }
 
 func drainStuck(v view, now time.Time) float64 {
+	// Karpenter's drain can outlast the Move that began it.
+	if !v.DrainingSince.IsZero() && now.Sub(v.DrainingSince) > v.Lead.DrainLimit() {
+		return 1
+	}
 	return oneIf(slices.ContainsFunc(v.Moves, func(move *v1alpha1.Move) bool {
 		since := drainingSince(move)
 		return since != nil && move.Status.Phase.InFlight() && !move.Status.Held && now.Sub(since.Time) > v.Lead.DrainLimit()

@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
@@ -37,28 +36,6 @@ func Predecessor(ctx context.Context, reader client.Reader, now time.Time) (stri
 		}
 	}
 	return "", nil
-}
-
-// CheckCRD fails if the RotationPolicy CRD is node-rotation-controller's, which
-// would silently drop Belay's fields.
-func CheckCRD(ctx context.Context, reader client.Reader) error {
-	const name = "rotationpolicies.noderotation.io"
-	crd := &unstructured.Unstructured{}
-	crd.SetAPIVersion("apiextensions.k8s.io/v1")
-	crd.SetKind("CustomResourceDefinition")
-	if err := reader.Get(ctx, client.ObjectKey{Name: name}, crd); err != nil {
-		return fmt.Errorf("reading the CRD %s: %w", name, err)
-	}
-	versions, _, _ := unstructured.NestedSlice(crd.Object, "spec", "versions")
-	for _, version := range versions {
-		fields, _ := version.(map[string]any)
-		_, current, _ := unstructured.NestedFieldNoCopy(fields, "schema", "openAPIV3Schema", "properties", "status", "properties", "pools")
-		if current && fields["name"] == nrv1.GroupVersion.Version {
-			return nil
-		}
-	}
-	return fmt.Errorf("the CRD %s is older than Belay's, and Helm does not upgrade CRDs; your policies are kept when you update it with: "+
-		"kubectl apply --server-side --force-conflicts -f charts/belay/crds", name)
 }
 
 // sweep undoes what node-rotation-controller left half done. Its marks are those
