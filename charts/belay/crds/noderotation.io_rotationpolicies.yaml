@@ -189,7 +189,7 @@ spec:
               nodePoolSelector:
                 description: |-
                   NodePoolSelector picks NodePools by their labels. Where several policies
-                  match a pool, the one with the most terms wins; a tie halts the pool.
+                  match a pool, the one with the most terms wins; a tie stops its rotation.
                 properties:
                   matchExpressions:
                     description: matchExpressions is a list of label selector requirements.
@@ -266,8 +266,9 @@ spec:
                       rule: self.matches('^[+]?(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$')
                   drainEstimate:
                     description: |-
-                      DrainEstimate is how long a hand-over usually takes. Only forecasts use
-                      it. It defaults to 10m, and is capped at terminationGracePeriod.
+                      DrainEstimate is how long a hand-over usually takes, for forecasts,
+                      warnings and the forceful fallback. It defaults to 10m, and is capped at
+                      terminationGracePeriod.
                     maxLength: 64
                     type: string
                     x-kubernetes-validations:
@@ -348,8 +349,8 @@ spec:
                     type: boolean
                   provisioningEstimate:
                     description: |-
-                      ProvisioningEstimate is how long a launch usually takes. Only forecasts
-                      use it. It defaults to 5m, and is capped at readyTimeout.
+                      ProvisioningEstimate is how long a launch usually takes, for forecasts
+                      and warnings. It defaults to 5m, and is capped at readyTimeout.
                     maxLength: 64
                     type: string
                     x-kubernetes-validations:
