@@ -48,7 +48,7 @@ func (d Driver) Connect(ctx context.Context, address string) (liveconfig.Conn, e
 			if used.Swap(true) {
 				return nil, errors.New("the server closed the connection")
 			}
-			return socket, nil
+			return &boundedConn{Conn: socket}, nil
 		},
 		MaxRetries: -1, DialerRetries: 1, PoolSize: 1,
 		ReadTimeout: -1, WriteTimeout: -1, // Access.Exchange keeps the time

@@ -13,6 +13,8 @@ import (
 // the server, which differs by version and can check a value without keeping it.
 type Dialect struct{}
 
+const eventsKey = "notify-keyspace-events"
+
 var (
 	// No glob characters: CONFIG GET would take the key as a pattern.
 	keyPattern    = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]*$`)
@@ -24,11 +26,13 @@ var (
 	sizePattern = regexp.MustCompile(`^(-?\d+(?:\.\d+)?)(b|[kmg]b?)?$`)
 
 	synonyms = strings.NewReplacer("slaves", "replicas", "slave", "replica", "ziplist-size", "listpack-size",
-		"hash-max-ziplist", "hash-max-listpack", "zset-max-ziplist", "zset-max-listpack", "lua-time-limit", "busy-reply-threshold")
+		"hash-max-ziplist", "hash-max-listpack", "zset-max-ziplist", "zset-max-listpack", "lua-time-limit", "busy-reply-threshold",
+		// Valkey has both names, and Redis only the older.
+		"commandlog-execution-slower-than", "slowlog-log-slower-than", "commandlog-slow-execution-max-len", "slowlog-max-len")
 	units = map[string]int64{"": 1, "b": 1, "k": 1e3, "kb": 1 << 10, "m": 1e6, "mb": 1 << 20, "g": 1e9, "gb": 1 << 30}
 )
 
-// Key returns a key in lower case and under its current name.
+// Key returns a key in lower case, and under the one name that both Redis and Valkey know best.
 func (Dialect) Key(key string) (string, error) {
 	key = strings.ToLower(key)
 	switch {
@@ -45,8 +49,11 @@ func (Dialect) Key(key string) (string, error) {
 }
 
 // Value passes a value on as it is, since the protocol keeps it one argument.
-// Only true and false are respelled: they are what YAML makes of a bare yes or no.
+// True and false are what YAML makes of a bare yes or no, and "" is how redis.conf writes an empty value.
 func (Dialect) Value(key, value string) (string, error) {
+	if value == `""` {
+		return "", nil
+	}
 	if textPattern.MatchString(key) {
 		return value, nil
 	}
@@ -70,7 +77,11 @@ func (Dialect) Same(key, written, read string) bool {
 		return true
 	case textPattern.MatchString(key):
 		return false
-	case key == "notify-keyspace-events":
+	case key == "oom-score-adj" && strings.EqualFold(written, "relative"):
+		return read == "yes"
+	case key == "maxmemory-clients" && written == "0%":
+		return read == "0"
+	case key == eventsKey:
 		return sameEvents(written, read)
 	case key == "client-output-buffer-limit":
 		return sameBufferLimits(words(written), words(read))

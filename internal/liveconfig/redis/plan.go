@@ -17,7 +17,7 @@ func (c *conn) Plan(ctx context.Context, proposal liveconfig.Proposal) (liveconf
 	if len(proposal.Changes) == 0 {
 		return plan, nil
 	}
-	if err := c.rehearse(ctx, proposal.Changes, &plan); err != nil {
+	if err := c.rehearse(ctx, slices.DeleteFunc(slices.Clone(proposal.Changes), hidesFlags), &plan); err != nil {
 		return plan, err
 	}
 	info, err := c.fields(ctx, "info")
@@ -25,12 +25,39 @@ func (c *conn) Plan(ctx context.Context, proposal liveconfig.Proposal) (liveconf
 		return plan, err
 	}
 	for _, change := range proposal.Changes {
+		if why := flaw(change); why != "" {
+			plan.Refuse(change.Key, "%s", why)
+		}
 		if risk := riskOf(change, proposal.Changes, info); risk != "" {
 			plan.Warn(change.Key, "%s", risk)
 		}
 		plan.Writes = append(plan.Writes, liveconfig.PlannedWrite{Key: change.Key})
 	}
 	return plan, nil
+}
+
+// hidesFlags knows the one change that cannot be rehearsed. The server undoes a failed CONFIG SET by setting
+// what CONFIG GET would show, and beside A that leaves out flags such as n, which would be lost.
+func hidesFlags(change liveconfig.Change) bool {
+	return change.Key == eventsKey && strings.Contains(change.Old, "A")
+}
+
+var (
+	eventsPattern   = regexp.MustCompile(`^[AKEg$lshzxetdmnocaSTIV]*$`)
+	bareUnitPattern = regexp.MustCompile(`^(?i)[kmg]?b?$`)
+)
+
+// flaw finds a wrong value that a rehearsal would not.
+func flaw(change liveconfig.Change) string {
+	_, wasNumber := amount(change.Old)
+	mayBeEmpty := textPattern.MatchString(change.Key) || change.Key == "latency-tracking-info-percentiles"
+	switch {
+	case hidesFlags(change) && !eventsPattern.MatchString(change.Wanted):
+		return "the value holds a letter that is no class of events"
+	case wasNumber && !mayBeEmpty && bareUnitPattern.MatchString(change.Wanted):
+		return "the value has no number, and as a size the server would take it for 0"
+	}
+	return ""
 }
 
 // rehearse gets a dry run out of the server. CONFIG SET with two keys is atomic and names

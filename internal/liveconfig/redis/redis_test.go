@@ -3,6 +3,7 @@
 package redis_test
 
 import (
+	"io"
 	"net"
 	"os"
 	"path/filepath"
@@ -12,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	goredis "github.com/redis/go-redis/v9"
 
 	"github.com/belay-sh/belay/internal/liveconfig"
 	"github.com/belay-sh/belay/internal/liveconfig/enginetest"
@@ -40,6 +42,7 @@ func TestValuesAreComparedByMeaning(t *testing.T) {
 		"notify-keyspace-events=KEA", "notify-keyspace-events=Ex", "notify-keyspace-events=EX", "notify-keyspace-events=AKEm",
 		"notify-keyspace-events=Ag", "notify-keyspace-events=", "client-output-buffer-limit=replica 1gb 512MB 90",
 		"client-output-buffer-limit=pubsub 0 0 0 normal 1m 1k 1", "shutdown-on-sigint=now nosave",
+		"oom-score-adj=relative", "maxmemory-clients=0%", "save=60 1", `save=""`, "commandlog-slow-execution-max-len=9",
 		"proc-title-template={title} A", "proc-title-template={title} a",
 	} {
 		record := r.Run(setting)
@@ -58,6 +61,7 @@ func TestRejectionsChangeNothing(t *testing.T) {
 	r, server := start(t, redistest.Options{})
 	before := server.Config("*")
 	for setting, cause := range map[string]string{
+		"maxmemory=": "has no number", "maxmemory=GB": "has no number",
 		"maxmemory=lots": "memory value", "maxmemory-samples=0": "between 1 and", "maxmemory-policy=oldest": "one of",
 		"timeout=1m": "integer", "databases=4": "not dynamic", "nope=1": "no such setting", "max*=1": "a key is made of",
 		"hz=11 timeout 5": "integer", "hz=11\r\nFLUSHALL": "line break", `save={"a":1}`: "a map or a list",
@@ -91,6 +95,47 @@ func TestTheDryRunKeepsNothingOfAnyKey(t *testing.T) {
 	}
 	if diff := cmp.Diff(before, server.Config("*")); diff != "" || passed < 100 {
 		t.Errorf("%d of %d keys passed, and the server changed by %s", passed, len(before), diff)
+	}
+}
+
+func TestTheDryRunKeepsEventFlagsThatTheServerDoesNotShow(t *testing.T) {
+	r, server := start(t, redistest.Options{Args: []string{"--notify-keyspace-events", "AEn"}})
+	r.Expect(r.Check("notify-keyspace-events=Ex"), txn.Validated)
+	r.Expect(r.Check("notify-keyspace-events=EX"), txn.Rejected, "no class of events")
+
+	client := goredis.NewClient(&goredis.Options{Addr: server.Direct})
+	defer func() { _ = client.Close() }()
+	events := client.PSubscribe(t.Context(), "__keyevent*")
+	defer func() { _ = events.Close() }()
+	if _, err := events.Receive(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	server.Do("set", "key", "value")
+	if first, err := events.ReceiveMessage(t.Context()); err != nil || first.Channel != "__keyevent@0__:new" {
+		t.Errorf("the first event is %v (%v)", first, err)
+	}
+}
+
+func TestAnAnswerThatIsNotRedisIsRejected(t *testing.T) {
+	for _, reply := range []string{
+		"$9000000000000000000\r\n", "$90000000000\r\n", "$000000000000000000000000090000000000\r\n", "*9000000\r\n", "%9000000000\r\n",
+		"HTTP/1.1 400 Bad Request\r\n", strings.Repeat("*100000\r\n", 10),
+	} {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			t.Fatal(err)
+		}
+		go func() {
+			if conn, err := listener.Accept(); err == nil {
+				_, _ = conn.Read(make([]byte, 512))
+				_, _ = io.WriteString(conn, reply)
+				_, _ = io.Copy(io.Discard, conn)
+				_ = conn.Close()
+			}
+		}()
+		r := enginetest.New(t, driver(liveconfig.Access{}), listener.Addr().String())
+		r.Expect(r.Run("hz=11"), txn.Rejected, "not Redis's")
+		_ = listener.Close()
 	}
 }
 
