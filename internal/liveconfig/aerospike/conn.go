@@ -177,8 +177,8 @@ func (c *conn) Write(ctx context.Context, write txn.Write) error {
 
 func (c *conn) set(ctx context.Context, k key, value string) error {
 	// Old values come from servers and journals, and so have not been through Value.
-	if strings.Contains(value, ";") {
-		return &liveconfig.Refusal{Reply: "a semicolon cannot be sent"}
+	if value == "" || strings.Contains(value, ";") {
+		return &liveconfig.Refusal{Reply: "a value that is empty or holds a semicolon cannot be sent"}
 	}
 	return c.expectOK(ctx, k.writeCommand(value))
 }

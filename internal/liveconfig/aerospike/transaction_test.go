@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/belay-sh/belay/internal/liveconfig"
 	"github.com/belay-sh/belay/internal/liveconfig/aerospike/keytable"
 	"github.com/belay-sh/belay/internal/liveconfig/aerospike/standin"
 	"github.com/belay-sh/belay/internal/liveconfig/txn"
@@ -240,6 +241,42 @@ func TestARepairReachesANodeThatCannotRejoinWithoutIt(t *testing.T) {
 	r.Targets, r.Repair = r.Targets[2:], true
 	r.Expect(r.Run("service.cluster-name=other"), txn.Committed)
 	r.expectUnchanged()
+}
+
+func TestAWriteToAPausedNodeIsDroppedWithItsSocket(t *testing.T) {
+	r := community(t)
+	r.impatient()
+	node := r.nodes[2]
+	conn, err := r.Driver.Connect(t.Context(), node.Addr)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = conn.Close() }()
+	node.Pause()
+	if err := conn.Write(t.Context(), txn.Write{Key: "service.ticker-interval", Value: "77"}); err == nil || liveconfig.IsRefusal(err) {
+		t.Errorf("a time-out gave %v, and not an unknown outcome", err)
+	}
+	eventually(t, "the socket is closed", func() bool { return node.Connections() == 0 })
+	node.Resume()
+	r.Expect(r.Check("service.ticker-interval=77"), txn.Validated)
+	r.expectNoWrites()
+}
+
+func TestAnOldValueFromADamagedJournalIsNotSent(t *testing.T) {
+	r := community(t)
+	conn, err := r.Driver.Connect(t.Context(), r.nodes[0].Addr)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = conn.Close() }()
+	for _, key := range []string{"service.migrate-threads", "logging.misc"} {
+		for _, old := range []string{"", "1;ticker-interval=1", "1\nrecluster:"} {
+			if err := conn.Write(t.Context(), txn.Write{Key: key, Value: old, Restore: true}); !liveconfig.IsRefusal(err) {
+				t.Errorf("%s=%q gave %v", key, old, err)
+			}
+		}
+	}
+	r.expectNoWrites()
 }
 
 func TestAWriteThatIsQueuedBehindReadsIsNotTakenForUndone(t *testing.T) {

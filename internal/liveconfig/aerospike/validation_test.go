@@ -43,6 +43,7 @@ func TestChangesThatAreRejectedWithoutAWrite(t *testing.T) {
 		{"ok-but-other-value", "service.batch-max-requests=", "empty", nil},
 		{"ok-but-other-value", "service.batch-max-requests=4G", "not between 0 and 4294967295", nil},
 		{"ok-but-other-value", "service.batch-max-requests=-1", "not between", nil},
+		{"ok-but-other-value", "service.transaction-max-ms=3000000000", "not between 0 and 2147483647", nil},
 		{"ok-but-other-value", ns + "evict-tenths-pct=abc", "not a whole number", nil},
 		{"ok-but-other-value", set + "stop-writes-count=1M", "without a suffix", nil},
 		{"ok-but-other-value", ns + "defrag-lwm-pct=150", "not between 1 and 99", nil},

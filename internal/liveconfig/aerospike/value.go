@@ -126,7 +126,7 @@ func (k key) bounds() (low, high int64) {
 		low = 1
 	case k.Type == keytable.Size || k.Name == "stop-writes-count":
 		high = math.MaxInt64
-	case k.Min != nil || k.Type == keytable.Atoi:
+	case k.Min != nil || k.Type == keytable.Atoi || k.Name == "transaction-max-ms":
 		high = math.MaxInt32 // these are parsed as signed
 	}
 	if k.Min != nil {
