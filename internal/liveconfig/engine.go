@@ -93,12 +93,14 @@ func (e Engine) run(ctx context.Context, record txn.Record, act txn.Action) (txn
 			continue // retries write only old values, which the journal has, so they need not wear it out
 		}
 		unsaved = e.Journal.Save(context.WithoutCancel(ctx), record)
-		if stopped || errors.Is(unsaved, ErrSuperseded) {
-			break
-		}
-		if unsaved != nil && record.Phase == txn.Applying {
+		if unsaved != nil && !errors.Is(unsaved, ErrSuperseded) && record.Phase == txn.Applying {
 			// Going on needs the journal. Going back does not: it already holds every old value.
 			record, act = machine.Interrupt(record, "the journal could not be written: "+describe(unsaved), time.Now())
+			// But the save may have hung for so long that another runner has taken over, whose work must not be undone.
+			unsaved = e.Journal.Save(context.WithoutCancel(ctx), record)
+		}
+		if stopped || errors.Is(unsaved, ErrSuperseded) {
+			break
 		}
 	}
 	if unsaved != nil {

@@ -198,3 +198,30 @@ func TestAStrangerAtATargetsAddressIsNotWrittenTo(t *testing.T) {
 	r.Expect(r.Run(key+"=11"), txn.RolledBack, "deleted or replaced")
 	r.expectValues("99 10 10")
 }
+
+func TestARunnerWhoseSaveHungDoesNotUndoItsSuccessor(t *testing.T) {
+	r := newRig(t)
+	r.Journal = enginetest.JournalFunc(func(record txn.Record) error {
+		switch {
+		case record.Stage == txn.CheckAll:
+			return context.DeadlineExceeded // meanwhile, another runner commits
+		case record.Phase != txn.Applying:
+			return liveconfig.ErrSuperseded
+		}
+		return nil
+	})
+	if _, err := r.Apply(t.Context(), r.Check(key+"=11")); !errors.Is(err, liveconfig.ErrSuperseded) {
+		t.Errorf("the error is %v", err)
+	}
+	r.expectValues("11 11 11")
+}
+
+func TestARepairDoesNotWaitForHealthThatItDoesNotCheck(t *testing.T) {
+	r := newRig(t)
+	r.Targets, r.Repair, r.Limits.Transaction = r.Targets[:1], true, time.Minute
+	record := r.Check("network.heartbeat.interval=5000", "network.heartbeat.timeout=100")
+	r.Expect(record, txn.Validated)
+	if want := []txn.Step{{Lockstep: true}, {Lockstep: true}}; !slices.Equal(record.Steps, want) {
+		t.Errorf("the steps are %+v", record.Steps)
+	}
+}

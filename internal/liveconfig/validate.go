@@ -25,6 +25,8 @@ type Request struct {
 	Repair bool
 	// Revert overwrites hand edits of keys whose wanted value has not changed.
 	Revert bool
+	// Overwrite does the same for these keys alone.
+	Overwrite []string
 }
 
 // assessment is what validation found on one target.
@@ -82,13 +84,19 @@ func (e Engine) examine(ctx context.Context, conn Conn, req Request, prior txn.T
 	if err != nil {
 		return err
 	}
-	keepEdits := !req.Revert && !prior.Restarted && a.target.Process.Continues(prior.Process)
-	proposal, objections := e.propose(&a.target, cells, values, prior, keepEdits)
+	sameRun := !prior.Restarted && a.target.Process.Continues(prior.Process)
+	keepsEdit := func(key string) bool { return sameRun && !req.Revert && !slices.Contains(req.Overwrite, key) }
+	proposal, objections := e.propose(&a.target, cells, values, prior, keepsEdit)
 	plan, err := conn.Plan(ctx, proposal)
 	if err != nil {
 		return err
 	}
 	a.writes = plan.Writes
+	if req.Repair {
+		for i := range a.writes {
+			a.writes[i].Step.Soak = 0 // no health check follows that would need it
+		}
+	}
 	if err := req.judge(append(objections, plan.Objections...)); err != nil || req.Repair {
 		return err
 	}
@@ -116,7 +124,7 @@ func intend(wanted Settings, prior txn.Target) []txn.Cell {
 }
 
 // propose gives the target its cells, and returns those that need a write.
-func (e Engine) propose(t *txn.Target, cells []txn.Cell, values Settings, prior txn.Target, keepEdits bool) (Proposal, []Objection) {
+func (e Engine) propose(t *txn.Target, cells []txn.Cell, values Settings, prior txn.Target, keepsEdit func(key string) bool) (Proposal, []Objection) {
 	proposal := Proposal{Boot: Settings{}}
 	var objections Plan
 	for _, c := range cells {
@@ -139,7 +147,7 @@ func (e Engine) propose(t *txn.Target, cells []txn.Cell, values Settings, prior 
 		switch {
 		case e.Driver.Same(c.Key, c.Wanted, old):
 			c.State = txn.Unchanged
-		case keepEdits && before != nil && !c.Release && e.Driver.Same(c.Key, c.Wanted, before.Wanted):
+		case keepsEdit(c.Key) && before != nil && !c.Release && e.Driver.Same(c.Key, c.Wanted, before.Wanted):
 			c.State = txn.Drifted
 		default:
 			proposal.Changes = append(proposal.Changes, Change{Key: c.Key, Old: old, Wanted: c.Wanted})

@@ -85,6 +85,7 @@ func (m Machine) advanceApply(r *Record, done Action, results []Result, now time
 	}
 	if !now.Before(r.Deadline) {
 		cause = "the transaction ran out of time" + prefixed(": ", cause)
+		r.Interrupted = r.Resumes > 0 // the time went by while nobody ran it
 	}
 	if cause != "" {
 		return m.startRollback(r, cause, now)

@@ -7,7 +7,8 @@ import (
 )
 
 var (
-	phases = []Phase{Validated, Rejected, Applying, Committed, RollingBack, RolledBack, Degraded, Abandoned}
+	// journaled lists the phases from the first write on.
+	journaled = []Phase{Applying, Committed, RollingBack, RolledBack, Degraded, Abandoned}
 	// States lists every state of a cell.
 	States = []State{Unchanged, Drifted, Pending, Writing, Applied, Refused, Unknown, Mismatch, Restored}
 )
@@ -15,8 +16,8 @@ var (
 // Check finds damage in a record that was read from storage. The machine takes only records that pass.
 func (r Record) Check() error {
 	switch {
-	case !slices.Contains(phases, r.Phase):
-		return fmt.Errorf("phase %q is unknown", r.Phase)
+	case !slices.Contains(journaled, r.Phase):
+		return fmt.Errorf("%q is not a phase of a transaction that has begun", r.Phase)
 	case len(r.Targets) == 0:
 		return errors.New("it has no targets")
 	case r.Phase.Open() && (r.Step < 0 || r.Step >= len(r.Steps)):

@@ -166,6 +166,20 @@ func (r Record) Writes() int {
 	return n
 }
 
+// ChangedKeys returns the keys that the transaction set out to change on some target, in order.
+func (r Record) ChangedKeys() []string {
+	var keys []string
+	for _, t := range r.Targets {
+		for _, c := range t.Cells {
+			if c.changes() {
+				keys = append(keys, c.Key)
+			}
+		}
+	}
+	slices.Sort(keys)
+	return slices.Compact(keys)
+}
+
 // Cell returns the target's cell for key, or nil.
 func (t Target) Cell(key string) *Cell {
 	for i := range t.Cells {

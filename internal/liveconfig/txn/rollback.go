@@ -64,8 +64,9 @@ func (m Machine) advanceRollback(r *Record, done Action, results []Result, now t
 	}
 	switch {
 	case r.Stage == Restore && r.Step > 0 && r.Steps[r.Step].Lockstep && r.Steps[r.Step-1].Lockstep:
+		// Undoing a step takes as long to act as doing it: a node that was slowed first sleeps out its long interval.
 		r.Stage = Confirm
-		return r.readAll(m.Limits.Settle)
+		return r.readAll(max(m.Limits.Settle, r.Steps[r.Step].Soak))
 	case r.Stage != Settle:
 		return m.restoreFrom(r, r.Step-1)
 	case clean:
