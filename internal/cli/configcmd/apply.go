@@ -31,8 +31,8 @@ func applyCommand(app *command.App) *cobra.Command {
 		Use:   "apply --driver DRIVER --target HOST:PORT... --journal FILE KEY=VALUE...",
 		Short: "Set values on all targets, or on none",
 		Long: `Validate the change on every target, write the old values to the journal, apply it to the first target,
-check the cluster's health, then apply it to the rest. Every value is read back. On any failure, and on Ctrl-C,
-every target is rolled back.
+check the cluster's health, then apply it to the rest. Every value is read back. On any failure, on Ctrl-C
+and when the terminal is closed, every target is rolled back.
 
 Aerospike keys are written service.KEY, network.KEY, namespace.NAME.KEY, namespace.NAME.set.SET.KEY and
 logging.CONTEXT, and the targets must be all the nodes of the cluster.`,
@@ -66,7 +66,7 @@ func (o *applyOptions) run(ctx context.Context, app *command.App, args []string)
 	if err != nil {
 		return err
 	}
-	engine, err := o.connection.engine(kind, nil)
+	engine, err := o.connection.engine(app, kind, nil)
 	if err != nil {
 		return err
 	}
@@ -83,6 +83,8 @@ func (o *applyOptions) run(ctx context.Context, app *command.App, args []string)
 	}
 	j.content = journalContent{Driver: o.driver, Connection: o.connection}
 	engine.Journal = j
+	ctx, stop := outliveTerminal(ctx)
+	defer stop()
 	record := engine.Validate(ctx, request)
 	if record.Phase == txn.Validated {
 		record, err = engine.Apply(ctx, record)

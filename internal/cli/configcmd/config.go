@@ -18,7 +18,8 @@ func Commands(app *command.App) []*cobra.Command {
 LiveConfig, without Kubernetes.
 
 Exit codes: 0 the change is on all targets, or a dry run passed; 1 it is on none, because it was rejected or
-rolled back; 2 wrong call; 3 degraded: the targets may disagree until "belay config resume" succeeds.`,
+rolled back, or "resume" finds that a committed value has changed since; 2 wrong call; 3 degraded: the transaction
+is still open, and the targets may disagree until "belay config resume" succeeds.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 0 {
 				return fmt.Errorf("unknown command %q: use apply, resume or abandon", args[0])

@@ -13,6 +13,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/belay-sh/belay/internal/cli/command"
+	"github.com/belay-sh/belay/internal/cli/term"
 	"github.com/belay-sh/belay/internal/liveconfig"
 	"github.com/belay-sh/belay/internal/liveconfig/drivers"
 	"github.com/belay-sh/belay/internal/liveconfig/txn"
@@ -26,8 +28,11 @@ const maxCredentialBytes = 1 << 20
 
 // connection is how to reach the targets. It is stored in the journal, so it holds paths and never secrets.
 type connection struct {
-	Username      string `json:"username,omitempty"`
-	PasswordFile  string `json:"passwordFile,omitempty"`
+	Username     string `json:"username,omitempty"`
+	PasswordFile string `json:"passwordFile,omitempty"`
+	// PasswordFromEnvironment lets a resume notice that the variable is no longer set.
+	PasswordFromEnvironment bool `json:"passwordFromEnvironment,omitempty"`
+
 	TLS           bool   `json:"tls,omitempty"`
 	CAFile        string `json:"caFile,omitempty"`
 	CertFile      string `json:"certFile,omitempty"`
@@ -77,15 +82,38 @@ func (c *connection) override(given *pflag.FlagSet) error {
 }
 
 // engine also makes c's paths absolute, so that a resume finds them from any directory.
-func (c *connection) engine(kind drivers.Kind, journal liveconfig.Journal) (liveconfig.Engine, error) {
+func (c *connection) engine(app *command.App, kind drivers.Kind, journal liveconfig.Journal) (liveconfig.Engine, error) {
 	if min(c.TargetTimeout, c.Timeout, c.RollbackTimeout, c.Settle) <= 0 {
 		return liveconfig.Engine{}, errors.New("--target-timeout, --timeout, --rollback-timeout and --settle must be above zero")
 	}
 	access, err := c.access()
+	if err == nil {
+		err = c.checkLogin(kind, access)
+	}
+	if err == nil && access.Password != strings.TrimSpace(access.Password) {
+		term.New(app.Err).Linef("Note: the password begins or ends with white space, which is sent as part of it.")
+	}
 	return liveconfig.Engine{
 		Driver: kind.New(access), Locator: liveconfig.ByName{}, Journal: journal,
 		Limits: txn.Limits{Transaction: c.Timeout, Rollback: c.RollbackTimeout, Settle: c.Settle},
 	}, err
+}
+
+// checkLogin refuses half a login, which a driver would take for none, and records where the password came from.
+func (c *connection) checkLogin(kind drivers.Kind, access liveconfig.Access) error {
+	const sources = "set $" + passwordVariable + ", or give --password-file"
+	switch {
+	case access.Password == "" && c.PasswordFile != "":
+		return fmt.Errorf("--password-file: the first line of %s is empty", c.PasswordFile)
+	case access.Password == "" && c.PasswordFromEnvironment:
+		return errors.New("the transaction was begun with a password, which the journal does not hold: " + sources)
+	case access.Password == "" && c.Username != "":
+		return errors.New("--username needs a password: " + sources)
+	case access.Password != "" && c.Username == "" && kind.NeedsUsername:
+		return errors.New("this driver takes a password only with --username: give one, or unset $" + passwordVariable + " and leave out --password-file")
+	}
+	c.PasswordFromEnvironment = access.Password != "" && c.PasswordFile == ""
+	return nil
 }
 
 func (c *connection) access() (liveconfig.Access, error) {

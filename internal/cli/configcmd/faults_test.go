@@ -5,9 +5,11 @@ package configcmd
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"maps"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -24,11 +26,13 @@ type trial struct {
 	*testing.T
 	servers []*redistest.Server
 	journal string
+	// stderr, if set, takes the place of each process's own.
+	stderr *os.File
 }
 
 func newTrial(t *testing.T) trial {
 	t.Parallel()
-	return trial{t, redistest.StartMany(t, 5, redistest.Options{}), filepath.Join(t.TempDir(), "journal")}
+	return trial{T: t, servers: redistest.StartMany(t, 5, redistest.Options{}), journal: filepath.Join(t.TempDir(), "journal")}
 }
 
 type process struct {
@@ -39,6 +43,9 @@ type process struct {
 func (t trial) start(args ...string) *process {
 	p := &process{Cmd: exec.CommandContext(t.Context(), "belay", slices.Concat([]string{"config"}, args, []string{"--journal", t.journal, "-o", "json"})...)}
 	p.Stdout, p.Stderr = &p.out, &p.err
+	if t.stderr != nil {
+		p.Stderr = t.stderr
+	}
 	if err := p.Start(); err != nil {
 		t.Fatal(err)
 	}
@@ -147,4 +154,36 @@ func TestASignalRollsBackAndTheJournalIsLockedMeanwhile(t *testing.T) {
 		t.Fatal(err)
 	}
 	trial.expect(p, txn.RolledBack, "cancelled")
+}
+
+func TestARollbackOutlivesItsTerminalAndItsReader(t *testing.T) {
+	// Under nohup a process would inherit that hang-ups are ignored. It does not inherit a handler.
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
+	defer signal.Stop(hangUps)
+	trial := newTrial(t)
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	trial.stderr = writer
+	p, _ := trial.applyUntil(redistest.MomentNamed("rest-write-2"))
+	if err := errors.Join(reader.Close(), writer.Close(), p.Process.Signal(syscall.SIGHUP)); err != nil {
+		t.Fatal(err)
+	}
+	trial.expect(p, txn.RolledBack, "cancelled")
+}
+
+func TestACommitThatTheJournalLacksIsNotReportedAsOnNoTarget(t *testing.T) {
+	trial := newTrial(t)
+	p, release := trial.applyUntil(redistest.MomentNamed("last-check"))
+	if err := os.RemoveAll(filepath.Dir(trial.journal)); err != nil {
+		t.Fatal(err)
+	}
+	release()
+	_ = p.Wait()
+	if p.ProcessState.ExitCode() != int(command.ExitDegraded) || !strings.Contains(p.err.String(), "on all targets, but") ||
+		!maps.Equal(trial.servers[4].Values(), redistest.New) {
+		t.Errorf("got %s:\n%s%s", p.ProcessState, &p.out, &p.err)
+	}
 }

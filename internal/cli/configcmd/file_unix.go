@@ -41,5 +41,8 @@ func syncDir(path string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(dir.Sync(), dir.Close())
+	if err = dir.Sync(); errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
+		err = nil // some network and shared file systems cannot flush a directory
+	}
+	return errors.Join(err, dir.Close())
 }

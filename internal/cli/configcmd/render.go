@@ -2,6 +2,7 @@ package configcmd
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 
@@ -19,7 +20,14 @@ func finish(app *command.App, format command.Format, record txn.Record, failure 
 	switch {
 	case record.Phase.Open() || record.Phase == txn.Abandoned:
 		return command.Exit(command.ExitDegraded, err)
-	case err != nil || record.Phase == txn.Rejected || record.Phase == txn.RolledBack:
+	case record.Phase == txn.Rejected || record.Phase == txn.RolledBack || errors.Is(failure, errChangedSince):
+		return command.Exit(command.ExitFindings, err)
+	case failure != nil:
+		return command.Exit(command.ExitDegraded, fmt.Errorf(
+			"the change is on all targets, but its transaction is still open: %w; belay config abandon keeps the change, and a late resume would undo it", failure))
+	case err != nil && record.Phase == txn.Committed:
+		return command.Exit(command.ExitOK, err) // output that was lost does not undo the change
+	case err != nil:
 		return command.Exit(command.ExitFindings, err)
 	}
 	return nil

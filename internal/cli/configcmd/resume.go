@@ -2,6 +2,7 @@ package configcmd
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -41,11 +42,13 @@ The journal remembers how to reach the targets, except for a password from $` + 
 		if err := j.content.Connection.override(cmd.Flags()); err != nil {
 			return err
 		}
-		engine, err := j.content.Connection.engine(kind, j)
+		engine, err := j.content.Connection.engine(app, kind, j)
 		if err != nil {
 			return err
 		}
-		record, err := resume(cmd.Context(), engine, j.content.Transaction)
+		ctx, stop := outliveTerminal(cmd.Context())
+		defer stop()
+		record, err := resume(ctx, engine, j.content.Transaction)
 		return finish(app, *output, record, err)
 	}
 	return cmd
@@ -66,6 +69,8 @@ func resume(ctx context.Context, engine liveconfig.Engine, record txn.Record) (t
 	return record, err
 }
 
+var errChangedSince = errors.New("the change was committed, but is not on every target now")
+
 // reread keeps the promise of exit code 0 for a journal that is older than a restart or a hand edit.
 func reread(ctx context.Context, engine liveconfig.Engine, record txn.Record) (txn.Record, error) {
 	record.Targets = engine.Survey(ctx, record.Targets)
@@ -77,7 +82,7 @@ func reread(ctx context.Context, engine liveconfig.Engine, record txn.Record) (t
 		}
 	}
 	if problems := record.Problems(); problems != "" {
-		return record, fmt.Errorf("the change was committed, but is not on every target now: %s", problems)
+		return record, fmt.Errorf("%w: %s", errChangedSince, problems)
 	}
 	return record, nil
 }
