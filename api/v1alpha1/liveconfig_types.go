@@ -243,6 +243,11 @@ type LiveConfigStatus struct {
 	// Selector is the selector that was committed with them.
 	// +optional
 	Selector string `json:"selector,omitempty"`
+	// AbandonedKeys are the keys of an abandoned transaction. Their values stay as a person left them
+	// until the next edit is committed, which sets them on every Pod.
+	// +optional
+	// +listType=atomic
+	AbandonedKeys []string `json:"abandonedKeys,omitempty"`
 	// Live shows the committed settings on each Pod. Here old is the value from before Belay first set the key.
 	// +optional
 	Live ConfigTable `json:"live,omitzero"`

@@ -621,6 +621,11 @@ func (in *LiveConfigStatus) DeepCopyInto(out *LiveConfigStatus) {
 			(*out)[key] = val
 		}
 	}
+	if in.AbandonedKeys != nil {
+		in, out := &in.AbandonedKeys, &out.AbandonedKeys
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	in.Live.DeepCopyInto(&out.Live)
 	if in.Transaction != nil {
 		in, out := &in.Transaction, &out.Transaction

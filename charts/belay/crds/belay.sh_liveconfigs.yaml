@@ -252,6 +252,14 @@ spec:
             description: Status reports what the Pods have, and is the journal of
               the open transaction.
             properties:
+              abandonedKeys:
+                description: |-
+                  AbandonedKeys are the keys of an abandoned transaction. Their values stay as a person left them
+                  until the next edit is committed, which sets them on every Pod.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
               committed:
                 additionalProperties:
                   type: string

@@ -1,11 +1,12 @@
 package liveconfigs
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,6 +18,9 @@ import (
 	"github.com/belay-sh/belay/internal/liveconfig"
 	"github.com/belay-sh/belay/internal/liveconfig/txn"
 )
+
+// errNoAnswer marks a failure to read a Secret that may pass by itself.
+var errNoAnswer = errors.New("the API server did not give the Secret")
 
 // newEngine is the only way to a Secret or a Pod, so it is where the namespace is checked.
 func (p *pass) newEngine(ctx context.Context) (liveconfig.Engine, error) {
@@ -67,9 +71,7 @@ func (p *pass) addCredentials(ctx context.Context, access *liveconfig.Access) er
 			return fmt.Errorf("the Secret %s has no key %s", ref.SecretName, key)
 		}
 	}
-	// A Secret made from a file usually ends in a line break that the password does not have.
-	access.Username = strings.TrimRight(string(data[usernameKey]), "\r\n")
-	access.Password = strings.TrimRight(string(data[passwordKey]), "\r\n")
+	access.Username, access.Password = string(data[usernameKey]), string(data[passwordKey])
 	return nil
 }
 
@@ -97,6 +99,13 @@ func (p *pass) secret(ctx context.Context, name string) (map[string][]byte, erro
 	err := p.env.Client.Get(ctx, client.ObjectKey{Namespace: p.config.Namespace, Name: name}, &secret)
 	if apierrors.IsNotFound(err) || err == nil && secret.Labels[v1alpha1.LiveConfigSecretLabel] != "true" {
 		return nil, fmt.Errorf("there is no Secret %s with the label %s=true in this namespace", name, v1alpha1.LiveConfigSecretLabel)
+	}
+	if err != nil && !apierrors.IsForbidden(err) {
+		err = fmt.Errorf("%w: %w", errNoAnswer, err)
+	}
+	// A Secret made from a file usually ends in a line break, and may begin with a byte order mark.
+	for key, value := range secret.Data {
+		secret.Data[key] = bytes.TrimRight(bytes.TrimPrefix(value, []byte("\ufeff")), "\r\n")
 	}
 	return secret.Data, err
 }

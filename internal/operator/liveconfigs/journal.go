@@ -3,6 +3,7 @@ package liveconfigs
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -33,8 +34,12 @@ func (p *pass) Save(ctx context.Context, record txn.Record) error {
 	case txn.Committed:
 		p.live = afterCommit(p.live, record, p.kind)
 		status.Committed, status.Selector = status.Transaction.Intent, status.Transaction.Selector
+		if !record.Repair {
+			status.AbandonedKeys = nil
+		}
 	case txn.Abandoned:
 		p.live = afterAbandon(p.live, record)
+		status.AbandonedKeys = slices.Compact(slices.Sorted(slices.Values(slices.Concat(status.AbandonedKeys, record.ChangedKeys()))))
 	case txn.Applying:
 		// Deleting the object would take the old values with it.
 		if err := p.setFinalizer(ctx, true); err != nil {

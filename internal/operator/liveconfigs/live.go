@@ -42,7 +42,8 @@ func afterCommit(live []txn.Target, record txn.Record, dialect liveconfig.Dialec
 
 func committedEntry(before, t txn.Target, dialect liveconfig.Dialect) txn.Target {
 	entry := txn.Target{Name: t.Name, UID: t.UID, Port: t.Port, Process: t.Process}
-	restarted := before.Restarted || !t.Process.Continues(before.Process)
+	// An entry without a process has cells only from an abandoned transaction.
+	restarted := before.Restarted || before.Process != txn.Process{} && !t.Process.Continues(before.Process)
 	for _, c := range t.Cells {
 		if c.Release {
 			continue

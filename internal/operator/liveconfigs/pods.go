@@ -113,6 +113,14 @@ func portOf(pod *corev1.Pod, port intstr.IntOrString) int {
 	return 0
 }
 
+// allGone reports whether none of the targets exists any more.
+func (p *pass) allGone(ctx context.Context, targets []txn.Target) bool {
+	return !slices.ContainsFunc(targets, func(t txn.Target) bool {
+		_, err := p.Locate(ctx, t, true)
+		return !errors.Is(err, liveconfig.ErrGone)
+	})
+}
+
 // Locate returns the address that the Pod has now. No address is ever taken from the spec or the journal.
 func (p *pass) Locate(ctx context.Context, target txn.Target, fresh bool) (string, error) {
 	reader := p.pods

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strconv"
 	"time"
@@ -136,12 +137,19 @@ func (p *pass) resume(ctx context.Context) error {
 	if p.config.Annotations[v1alpha1.LiveConfigAbandonAnnotation] == strconv.FormatInt(p.config.Status.Transaction.ID, 10) {
 		return p.Save(ctx, txn.Abandon(record))
 	}
+	// A namespace that is being deleted loses its Secrets with its Pods, and the finalizer would keep it for ever.
+	if p.config.DeletionTimestamp != nil && p.allGone(ctx, record.Targets) {
+		return p.Save(ctx, txn.Abandon(record))
+	}
 	if p.config.Spec.Suspend && record.Phase == txn.Degraded {
 		return nil
 	}
 	engine, err := p.newEngine(ctx)
 	if ctx.Err() != nil {
 		return ctx.Err()
+	}
+	if errors.Is(err, errNoAnswer) && record.Phase != txn.Degraded && time.Now().Before(record.Deadline) {
+		return err // a new leader often meets an API server that is only just coming back
 	}
 	if err != nil {
 		p.obstacle = obstacle{v1alpha1.ConfigDegraded, err.Error()}

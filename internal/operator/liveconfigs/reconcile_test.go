@@ -1,6 +1,7 @@
 package liveconfigs
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	expiring "k8s.io/apimachinery/pkg/util/cache"
@@ -20,6 +22,7 @@ import (
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/yaml"
 
@@ -242,7 +245,7 @@ func TestTLSComesFromALabelledSecret(t *testing.T) {
 		w.expect(w.config, v1alpha1.ConfigRejected, "spec.tls: there is no Secret tls", "10 10 10")
 		w.must(w.env.Client.Create(t.Context(), &corev1.Secret{
 			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "tls", Labels: map[string]string{v1alpha1.LiveConfigSecretLabel: "true"}},
-			Data:       map[string][]byte{"ca.crt": cert, "tls.crt": cert, "tls.key": key},
+			Data:       map[string][]byte{"ca.crt": append([]byte("\ufeff"), cert...), "tls.crt": cert, "tls.key": key},
 		}))
 	}
 	w.expect(w.config, v1alpha1.ConfigCommitted, "", "30 30 30")
@@ -256,4 +259,106 @@ func TestASpecThatLeadsNowhereSaysWhy(t *testing.T) {
 	w.expect(w.config, v1alpha1.ConfigRejected, "matches 0 Pods", "10 10 10")
 	w.edit(func(spec *v1alpha1.LiveConfigSpec) { spec.Selector.MatchLabels["app"] = "not a label" })
 	w.expect(w.config, v1alpha1.ConfigRejected, "spec.selector: ", "10 10 10")
+}
+
+// abandon has the edit to this value fail with the first Pod stuck on it, and takes over.
+func (w *world) abandon(old, value string) {
+	w.Helper()
+	w.refuse(2, "="+value)
+	w.refuse(0, "="+old)
+	w.edit(func(spec *v1alpha1.LiveConfigSpec) { spec.Settings[ticker] = v1alpha1.SettingValue(value) })
+	mixed := value + " " + old + " " + old
+	w.expect(w.config, v1alpha1.ConfigDegraded, "", mixed)
+	w.config.Annotations = map[string]string{v1alpha1.LiveConfigAbandonAnnotation: fmt.Sprint(w.config.Status.Transaction.ID)}
+	w.must(w.env.Client.Update(w.Context(), w.config))
+	w.nodes[0].Intercept(nil)
+	w.nodes[2].Intercept(nil)
+	w.expect(w.config, v1alpha1.ConfigAbandoned, "", mixed)
+}
+
+func TestTheEditAfterATakeoverMakesThePodsAgree(t *testing.T) {
+	w := newWorld(t, standin.Options{})
+	w.expect(w.config, v1alpha1.ConfigCommitted, "", "30 30 30")
+	w.abandon("30", "40")
+	w.edit(func(spec *v1alpha1.LiveConfigSpec) { spec.Settings[ticker] = "30" })
+	w.expect(w.config, v1alpha1.ConfigCommitted, "inSync: 3/3", "30 30 30")
+
+	w.nodes[1].Do("set-config:context=service;ticker-interval=5")
+	w.edit(func(spec *v1alpha1.LiveConfigSpec) { spec.Settings["logging.hb"] = "debug" })
+	w.expect(w.config, v1alpha1.ConfigCommitted, "reason: HandEdit", "30 5 30")
+}
+
+func TestARejectedEditDoesNotEndATakeover(t *testing.T) {
+	w := newWorld(t, standin.Options{})
+	w.edit(func(spec *v1alpha1.LiveConfigSpec) { spec.OnDrift = v1alpha1.DriftRevert })
+	w.expect(w.config, v1alpha1.ConfigCommitted, "", "30 30 30")
+	w.abandon("30", "40")
+	w.edit(func(spec *v1alpha1.LiveConfigSpec) { spec.Settings["service.nope"] = "1" })
+	for range 2 {
+		w.expect(w.config, v1alpha1.ConfigRejected, "no such setting", "40 30 30")
+	}
+}
+
+func TestAHalfAppliedValueIsNotTakenForTheOriginal(t *testing.T) {
+	w := newWorld(t, standin.Options{})
+	w.abandon("10", "40")
+	w.edit(func(spec *v1alpha1.LiveConfigSpec) { spec.Settings[ticker] = "30" })
+	w.expect(w.config, v1alpha1.ConfigCommitted, "", "30 30 30")
+	w.edit(func(spec *v1alpha1.LiveConfigSpec) { spec.Settings = nil })
+	w.expect(w.config, v1alpha1.ConfigCommitted, "", "10 10 10")
+}
+
+func TestDeletingTheNamespaceIsNotHeldUpByAnOpenTransaction(t *testing.T) {
+	w := newWorld(t, standin.Options{})
+	w.loadSample()
+	w.config.Finalizers = []string{v1alpha1.LiveConfigFinalizer}
+	w.edit(func(spec *v1alpha1.LiveConfigSpec) {
+		spec.Credentials = &v1alpha1.LiveConfigCredentials{SecretName: "deleted"}
+	})
+	w.must(w.env.Client.Delete(t.Context(), w.config))
+	w.expect(w.config, v1alpha1.ConfigDegraded, "there is no Secret", "30 30 20")
+	w.must(w.env.Client.DeleteAllOf(t.Context(), &corev1.Pod{}, client.InNamespace("ns")))
+	if err := w.try(w.config); !apierrors.IsNotFound(err) {
+		t.Errorf("the object is still there (%v): %+v", err, w.config)
+	}
+}
+
+func TestAResumeWaitsForASecretThatTheAPIServerFailsToGive(t *testing.T) {
+	w := newWorld(t, standin.Options{})
+	w.loadSample()
+	w.edit(func(spec *v1alpha1.LiveConfigSpec) {
+		spec.Credentials = &v1alpha1.LiveConfigCredentials{SecretName: "login"}
+	})
+	w.env.Client = interceptor.NewClient(w.env.Client.(client.WithWatch), interceptor.Funcs{
+		Get: func(ctx context.Context, api client.WithWatch, key client.ObjectKey, object client.Object, _ ...client.GetOption) error {
+			if _, isSecret := object.(*corev1.Secret); isSecret {
+				return apierrors.NewServiceUnavailable("starting")
+			}
+			return api.Get(ctx, key, object)
+		},
+	})
+	if err := w.try(w.config); !apierrors.IsServiceUnavailable(err) || w.config.Status.Phase != v1alpha1.ConfigApplying {
+		t.Fatalf("got %v in phase %s", err, w.config.Status.Phase)
+	}
+	w.config.Status.Transaction.Deadline = new(metav1.NewMicroTime(time.Unix(1, 0)))
+	w.must(w.env.Client.Status().Update(t.Context(), w.config))
+	w.expect(w.config, v1alpha1.ConfigDegraded, "did not give the Secret", "30 30 20")
+}
+
+func TestAnEditBehindARunningTransactionSaysSo(t *testing.T) {
+	w := newWorld(t, standin.Options{})
+	other := w.create("other", "logging.hb", "debug")
+	var err error
+	meanwhile := sync.OnceFunc(func() { err = w.try(other) })
+	w.nodes[0].Intercept(func(command string) (string, bool) {
+		if standin.IsWrite(command) {
+			meanwhile()
+		}
+		return "", false
+	})
+	w.expect(w.config, v1alpha1.ConfigCommitted, "", "30 30 30")
+	if meanwhile(); err != nil || other.Status.Phase != v1alpha1.ConfigWaiting {
+		t.Errorf("got %v, and %+v", err, other.Status)
+	}
+	w.expect(other, v1alpha1.ConfigCommitted, "", "30 30 30")
 }

@@ -11,7 +11,7 @@ import (
 // maxTableBytes leaves room in etcd's 1.5 MiB for both tables, the spec and its copies.
 const maxTableBytes = 640 << 10
 
-const tooLarge = "the Pods' old values differ too much for the journal to fit in one object: split the settings over several LiveConfigs"
+const tooLarge = "the journal would not fit in one object: there are too many Pods, or too many keys whose old values differ from Pod to Pod; split them over several LiveConfigs"
 
 // fits reports whether the targets' table stays within maxTableBytes whatever befalls them, once
 // bounded has dropped the observed values. A journal that cannot be saved half-way must not be begun.

@@ -38,7 +38,7 @@ func tallyOf(live []txn.Target) tally {
 // summarize derives the phase and the conditions. It runs before every write of the status, and nothing else sets them.
 func (p *pass) summarize() {
 	status, t := &p.config.Status, tallyOf(p.live)
-	current := status.Edit != nil && status.Edit.Digest == digest(p.config)
+	current := p.editIsCurrent()
 	phase, message := p.phase(current)
 	status.FormatVersion, status.Phase, status.Live = formatVersion, phase, bounded(p.live)
 	status.ObservedGeneration = p.config.Generation

@@ -1,6 +1,7 @@
 package liveconfigs
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -19,7 +20,7 @@ import (
 const repairPause = time.Minute
 
 // work first keeps the committed values in place, then tries the edit if there is a new one. It
-// reports false, having done nothing, if another worker is busy with some of the Pods.
+// reports false, having nothing to say, if another worker is busy with some of the Pods.
 func (p *pass) work(ctx context.Context) (bool, error) {
 	if p.config.Spec.Suspend {
 		p.obstacle = obstacle{v1alpha1.ConfigSuspended, "spec.suspend is true"}
@@ -40,7 +41,7 @@ func (p *pass) work(ctx context.Context) (bool, error) {
 	}
 	release, ok := p.turns.take(slices.Concat(kept, selected))
 	if !ok {
-		return false, nil
+		return p.queue(ctx, selected)
 	}
 	defer release()
 	var others v1alpha1.LiveConfigList
@@ -54,6 +55,20 @@ func (p *pass) work(ctx context.Context) (bool, error) {
 		err = p.edit(ctx, engine, selected, others.Items)
 	}
 	return true, err
+}
+
+// queue says what a new edit is waiting for, if that is a transaction, which can take minutes.
+func (p *pass) queue(ctx context.Context, pods []corev1.Pod) (bool, error) {
+	var others v1alpha1.LiveConfigList
+	if err := p.configs.List(ctx, &others, client.InNamespace(p.config.Namespace)); err != nil {
+		return false, err
+	}
+	why := occupied(p.config, others.Items, pods)
+	if why == "" || p.editIsCurrent() {
+		return false, nil
+	}
+	p.obstacle = obstacle{v1alpha1.ConfigWaiting, why}
+	return true, nil
 }
 
 // keep reads the Pods, and gives the committed values to those that are new or have restarted.
@@ -79,10 +94,9 @@ func (p *pass) keep(ctx context.Context, engine liveconfig.Engine, pods []corev1
 	return ctx.Err()
 }
 
-// revertsDrift is false after a takeover, until the next edit: the values are the person's then.
+// revertsDrift is false after a takeover, until the next edit is committed: the values are the person's till then.
 func (p *pass) revertsDrift() bool {
-	edit := p.config.Status.Edit
-	return p.config.Spec.OnDrift == v1alpha1.DriftRevert && (edit == nil || edit.Phase != v1alpha1.ConfigAbandoned)
+	return p.config.Spec.OnDrift == v1alpha1.DriftRevert && len(p.config.Status.AbandonedKeys) == 0
 }
 
 // repair is a transaction on one Pod, so that a Pod that refuses holds up no other.
@@ -95,7 +109,7 @@ func (p *pass) repair(ctx context.Context, engine liveconfig.Engine, t txn.Targe
 	}
 	status := &p.config.Status
 	record := engine.Validate(ctx, liveconfig.Request{Targets: []txn.Target{t}, Settings: status.Committed, Repair: true, Revert: true})
-	t.Problem = record.Targets[0].Problem
+	t.Problem = cmp.Or(record.Targets[0].Problem, record.Cause)
 	if t.Problem == "" && !fits(afterCommit(p.live, record, p.kind)) {
 		t.Problem = tooLarge
 	}
@@ -112,10 +126,15 @@ func (p *pass) repair(ctx context.Context, engine liveconfig.Engine, t txn.Targe
 	return nil
 }
 
+// editIsCurrent is true if the last edit tried is the spec as it is now.
+func (p *pass) editIsCurrent() bool {
+	return p.config.Status.Edit != nil && p.config.Status.Edit.Digest == digest(p.config)
+}
+
 // editIsDue is true for a spec that has not had its transaction. Validation changes nothing, so it is repeated freely.
 func (p *pass) editIsDue() bool {
 	edit := p.config.Status.Edit
-	return edit == nil || edit.Digest != digest(p.config) || edit.Phase == v1alpha1.ConfigRejected ||
+	return !p.editIsCurrent() || edit.Phase == v1alpha1.ConfigRejected ||
 		edit.Phase == v1alpha1.ConfigValidated || edit.Phase == v1alpha1.ConfigRolledBack && edit.Interrupted
 }
 
@@ -166,6 +185,7 @@ func (p *pass) request(pods []corev1.Pod) (request liveconfig.Request, err error
 		return request, fmt.Errorf("spec.selector matches %d Pods: a transaction takes 1 to %d", len(pods), liveconfig.MaxTargets)
 	}
 	request.Targets, request.Revert = p.targets(pods), p.config.Spec.OnDrift == v1alpha1.DriftRevert
+	request.Overwrite = p.config.Status.AbandonedKeys
 	return request, nil
 }
 
