@@ -62,6 +62,7 @@ func (c *conn) Close() error { return c.socket.Close() }
 
 // Identify works out when the node started, since its id survives a restart.
 func (c *conn) Identify(ctx context.Context) (txn.Process, error) {
+	asked := time.Now()
 	answers, err := c.info(ctx, "node", "statistics")
 	if err != nil {
 		return txn.Process{}, err
@@ -70,7 +71,7 @@ func (c *conn) Identify(ctx context.Context) (txn.Process, error) {
 	if err != nil || answers[0] == "" || isError(answers[0]) {
 		return txn.Process{}, fmt.Errorf("the node gives no id and uptime: %s", answers[0])
 	}
-	return txn.Process{ID: answers[0], Started: time.Now().Unix() - uptime}, nil
+	return txn.Process{ID: answers[0], Started: time.Now().Unix() - uptime, Lag: int64(time.Since(asked) / time.Second)}, nil
 }
 
 // Health does not trust status, which says ok before a node has joined. Migrations

@@ -234,6 +234,23 @@ func TestARestartIsNoticedAlthoughTheNodeKeepsItsID(t *testing.T) {
 	r.expectUnchanged()
 }
 
+func TestASlowAnswerIsNotTakenForARestart(t *testing.T) {
+	r := community(t)
+	record := r.Run("service.ticker-interval=30")
+	r.Expect(record, txn.Committed)
+	node := r.nodes[2]
+	node.Intercept(func(command string) (string, bool) {
+		reply := node.Do(command)
+		if command == "statistics" {
+			time.Sleep(5 * time.Second) // the uptime grows old on its way
+		}
+		return reply, true
+	})
+	if now := r.Survey(t.Context(), record.Targets)[2]; now.Restarted || now.Problem != "" {
+		t.Errorf("the node is seen as %+v", now)
+	}
+}
+
 func TestARepairReachesANodeThatCannotRejoinWithoutIt(t *testing.T) {
 	r := community(t)
 	r.prepare("service;cluster-name=other")

@@ -133,6 +133,8 @@ type Process struct {
 	ID string `json:"id"`
 	// Started is in Unix seconds. It is set where the ID survives a restart.
 	Started int64 `json:"started,omitempty"`
+	// Lag is how many seconds too late Started may be, because the answer was slow to come.
+	Lag int64 `json:"-"`
 }
 
 // startJitter covers the error of a start time worked out from an uptime in whole seconds.
@@ -140,7 +142,7 @@ const startJitter = 3
 
 // Continues reports whether p is the same run as the one seen earlier.
 func (p Process) Continues(earlier Process) bool {
-	return p.ID == earlier.ID && p.Started <= earlier.Started+startJitter
+	return p.ID == earlier.ID && p.Started-p.Lag <= earlier.Started+startJitter
 }
 
 // Clone returns a copy that shares nothing with r.
