@@ -49,6 +49,6 @@ func findingsTile(all []lint.Finding) tile {
 			t.Tone = severityTones[severity]
 		}
 	}
-	t.Detail = count(counts[lint.Error], "error") + ", " + count(counts[lint.Warning], "warning")
+	t.Detail = sprintf("%s, %s, %d info", count(counts[lint.Error], "error"), count(counts[lint.Warning], "warning"), counts[lint.Info])
 	return t
 }

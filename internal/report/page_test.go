@@ -10,6 +10,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/belay-sh/belay/internal/forecast"
+	"github.com/belay-sh/belay/internal/lint"
 	"github.com/belay-sh/belay/internal/window"
 )
 
@@ -65,6 +67,49 @@ func TestWeek(t *testing.T) {
 	spans := data.Lanes[0].Spans
 	if got := spans[1]; len(spans) != 11 || spans[0].Class != "uncapped" || got.Label != "1" || got.Left.String() != "4.76%" || got.Width.String() != "5.95%" {
 		t.Errorf("the week of data is %+v", spans)
+	}
+}
+
+func TestAShortZeroBudgetStaysVisible(t *testing.T) {
+	t.Parallel()
+	cluster := strings.ReplaceAll(madeUpCluster(3, ""), `"nodes":"10%","schedule":"0 9 * * mon-fri","duration":"8h"`, `"nodes":"0","schedule":"0 9 * * mon-fri","duration":"10m"`)
+	if got := weekOf(inputOf(t, "-", cluster, nil)).Pools[0].Lanes[0].Spans[1]; got.Class != "zero narrow" || got.Label != "" {
+		t.Errorf("ten minutes are drawn as %+v", got)
+	}
+}
+
+func TestNodesStayUnderATrueHeading(t *testing.T) {
+	t.Parallel()
+	// The first node's Pod fills it, the second one's has do-not-disrupt, and no price is known.
+	in := inputOf(t, "-", madeUpCluster(2, "")+`{"apiVersion":"v1","kind":"Node","metadata":{"name":"system"}}`, nil)
+	got := map[heading]string{}
+	for _, group := range staysOf(in) {
+		for _, node := range group.Nodes {
+			name, _, _ := strings.Cut(node.Name, ".")
+			got[group.Title] += name
+		}
+	}
+	if diff := cmp.Diff(map[heading]string{unpriced: "ip-10-0-0-0", blocked: "ip-10-0-0-1", unmanaged: "system"}, got); diff != "" {
+		t.Error(diff)
+	}
+	if command := "<code>kubectl annotate pod -n apps web-1 karpenter.sh/do-not-disrupt-</code>"; !bytes.Contains(html(t, in), []byte(command)) {
+		t.Errorf("the page lacks the remedy %s", command)
+	}
+}
+
+func TestTheFindingsAddUp(t *testing.T) {
+	t.Parallel()
+	got := findingsTile([]lint.Finding{{Severity: lint.Info}, {Severity: lint.Warning}, {Severity: lint.Info}})
+	if got.Value != "3" || got.Detail != "0 errors, 1 warning, 2 info" || got.Tone != warn {
+		t.Errorf("the tile is %+v", got)
+	}
+}
+
+func TestADeadlineBeyondTheForecastIsNotForestalled(t *testing.T) {
+	t.Parallel()
+	drawn := timeline{Axis: axis{window.Interval{Start: born, End: born.Add(10 * day)}}}
+	if node := drawn.drawNode(forecast.Life{Fate: forecast.Stays, Expires: born.Add(day)}); len(node.Marks) > 0 {
+		t.Errorf("nothing is known of the node, but it has the marks %+v", node.Marks)
 	}
 }
 

@@ -4,15 +4,37 @@ import (
 	"slices"
 
 	"github.com/belay-sh/belay/internal/explain"
+	"github.com/belay-sh/belay/internal/snapshot"
 )
 
-// stays are the nodes that Karpenter leaves alone at the same step.
+// heading says what keeps a group of nodes.
+type heading string
+
+const (
+	blocked    heading = "Something blocks them"
+	bySettings heading = "Their pool’s settings keep them"
+	byBudget   heading = "A budget keeps them"
+	nowhere    heading = "Their Pods have nowhere better to go"
+	notCheaper heading = "No cheaper node holds their Pods"
+	unpriced   heading = "Nothing blocks them, and the rest depends on prices that are not known"
+	leaving    heading = "They are leaving already"
+	unhindered heading = "Nothing keeps them, and Karpenter should act by itself"
+	unmanaged  heading = "Karpenter does not manage them"
+)
+
+var (
+	headings     = []heading{blocked, bySettings, byBudget, nowhere, notCheaper, unpriced, leaving, unhindered, unmanaged}
+	stepHeadings = map[explain.Step]heading{
+		explain.Candidate: blocked, explain.Policy: bySettings, explain.Budget: byBudget,
+		explain.Simulation: nowhere, explain.Price: notCheaper, explain.Drain: leaving,
+	}
+)
+
+// stays are the nodes that Karpenter leaves alone for the same kind of reason.
 type stays struct {
-	Title string
+	Title heading
 	Open  bool
 	Nodes []stayingNode
-
-	step explain.Step
 }
 
 type stayingNode struct {
@@ -21,51 +43,50 @@ type stayingNode struct {
 }
 
 func staysOf(in Input) []stays {
-	groups := []stays{
-		{step: explain.Candidate, Title: "Something blocks them"},
-		{step: explain.Policy, Title: "Their pool’s settings keep them"},
-		{step: explain.Budget, Title: "A budget keeps them"},
-		{step: explain.Simulation, Title: "Their Pods have nowhere better to go"},
-		{step: explain.Price, Title: "No cheaper node is known to hold their Pods"},
-		{step: explain.Drain, Title: "They are leaving already"},
-		{Title: "Nothing keeps them, and Karpenter should act by itself"},
-	}
 	gone, kept := retiredBy(in.Plan), map[string]string{}
 	for _, k := range in.Plan.Kept {
 		kept[k.Node] = k.Reason
 	}
+	nodes := map[heading][]stayingNode{}
 	for _, node := range in.Snapshot.Nodes {
 		if gone[node.Name] {
 			continue
 		}
 		explained := in.Explainer.Node(node)
-		step, reasons := stepOf(explained), explained.Reasons
+		title, reasons := headingOf(node, explained), explained.Reasons
 		if len(reasons) == 0 {
 			reasons = []explain.Reason{{Message: explained.Summary}}
 		}
 		headline := reasons[0].Message
 		// The simulation first lists the Pods that fit nowhere, and then says why a new node would not help.
-		if step == explain.Simulation {
+		if reasons[0].Step == explain.Simulation {
 			headline = reasons[len(reasons)-1].Message
 		}
 		// What stops Karpenter that early stops the plan too, and has been said.
-		if why := kept[node.Name]; why != "" && step != explain.Candidate && step != explain.Policy && step != explain.Drain {
+		if why := kept[node.Name]; why != "" && !slices.Contains([]heading{blocked, bySettings, leaving, unmanaged}, title) {
 			reasons = append(reasons, explain.Reason{Message: "The plan leaves it alone: " + why + "."})
 		}
-		group := &groups[slices.IndexFunc(groups, func(g stays) bool { return g.step == step })]
-		group.Nodes = append(group.Nodes, stayingNode{node.Name, joined(node.Pool(), node.InstanceType(), count(explained.Pods, "Pod")), headline, reasons})
-		group.Open = len(group.Nodes) <= few
+		nodes[title] = append(nodes[title], stayingNode{node.Name, joined(node.Pool(), node.InstanceType(), count(explained.Pods, "Pod")), headline, reasons})
 	}
-	return slices.DeleteFunc(groups, func(g stays) bool { return len(g.Nodes) == 0 })
+	var groups []stays
+	for _, title := range headings {
+		if len(nodes[title]) > 0 {
+			groups = append(groups, stays{Title: title, Open: len(nodes[title]) <= few && title != unmanaged, Nodes: nodes[title]})
+		}
+	}
+	return groups
 }
 
-// stepOf returns the first step that stops the node, or "" if none does.
-func stepOf(node explain.Node) explain.Step {
+func headingOf(node *snapshot.Node, explained explain.Node) heading {
 	switch {
-	case node.Verdict == explain.Leaving:
-		return explain.Drain
-	case len(node.Reasons) == 0:
-		return ""
+	case explained.Verdict == explain.Leaving:
+		return leaving
+	case node.Claim == nil:
+		return unmanaged
+	case explained.Verdict == explain.Unknown:
+		return unpriced
+	case len(explained.Reasons) == 0:
+		return unhindered
 	}
-	return node.Reasons[0].Step
+	return stepHeadings[explained.Reasons[0].Step]
 }

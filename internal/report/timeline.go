@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -10,6 +11,7 @@ import (
 	"github.com/belay-sh/belay/internal/forecast"
 	"github.com/belay-sh/belay/internal/karpenter"
 	"github.com/belay-sh/belay/internal/move"
+	"github.com/belay-sh/belay/internal/rotation"
 	"github.com/belay-sh/belay/internal/snapshot"
 	"github.com/belay-sh/belay/internal/window"
 )
@@ -71,6 +73,9 @@ func timelineOf(in Input) timeline {
 				drawn.Windows = append(drawn.Windows, t.Axis.span(open))
 			}
 			drawn.Advice = adviceOn(in.Snapshot, ahead, request)
+			if ahead.Cut {
+				drawn.Summary = joined(drawn.Summary, "forecast only until "+t.Axis.format(ahead.Until))
+			}
 		}
 		t.Pools = append(t.Pools, drawn)
 	}
@@ -84,8 +89,12 @@ func adviceOn(snap *snapshot.Snapshot, ahead forecast.Pool, request forecast.Req
 		return nil
 	}
 	advice := []string{sprintf("The first to expire is %s: %s.", ahead.Lives[i].Node, ahead.Lives[i].Why)}
+	var changes []string
 	for _, fix := range forecast.Fixes(snap, ahead, request) {
-		advice = append(advice, sprintf("To save nodes, %s.", fix.Change))
+		changes = append(changes, fix.Change)
+	}
+	if len(changes) > 0 {
+		advice = append(advice, sprintf("Fewer nodes expire with any one of these changes: %s.", strings.Join(changes, "; ")))
 	}
 	return advice
 }
@@ -116,7 +125,7 @@ func livesOf(snap *snapshot.Snapshot, pool *karpv1.NodePool, ahead forecast.Pool
 		}
 		lives = append(lives, life)
 	}
-	slices.SortStableFunc(lives, func(a, b forecast.Life) int { return a.Expires.Compare(b.Expires) })
+	slices.SortStableFunc(lives, func(a, b forecast.Life) int { return rotation.CompareDeadlines(a.Expires, b.Expires) })
 	return lives
 }
 
@@ -154,12 +163,13 @@ func (t *timeline) drawNode(life forecast.Life) nodeTimeline {
 			node.Marks = append(node.Marks, mark{t.Axis.at(at), class})
 		}
 	}
-	if life.Fate == forecast.Expires {
+	switch life.Fate {
+	case forecast.Expires:
 		add(life.Expires, "expires", "expires")
-	} else if !life.Expires.IsZero() {
-		add(life.Expires, "forestalled", "deadline")
-	}
-	if life.Fate == forecast.Rotated || life.Fate == forecast.Forced {
+	case forecast.Rotated, forecast.Forced:
+		if !life.Expires.IsZero() {
+			add(life.Expires, "forestalled", "deadline")
+		}
 		add(life.Start, "rotates", fateWords[life.Fate])
 	}
 	return node

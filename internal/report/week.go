@@ -68,7 +68,7 @@ func (w week) spans(stretches []budget.Stretch) []span {
 			s.Hint += ", by " + stretch.Binding.String()
 		}
 		if s.Width < narrowestLabel {
-			s.Label = ""
+			s.Class, s.Label = s.Class+" narrow", ""
 		}
 		spans[i] = s
 	}

@@ -33,6 +33,7 @@ type options struct {
 	files               *input.Flags
 	search              *plancmd.Search
 	title, timezone, at string
+	spotToSpot          bool
 }
 
 // Commands returns `belay report`.
@@ -57,6 +58,7 @@ The exit code is 0 whatever the page says.`,
 	cmd.Flags().StringVar(&o.title, "title", "", "the page's heading (default: the context's name, or the files')")
 	cmd.Flags().StringVar(&o.timezone, "timezone", "UTC", "show times in this IANA `zone`, or in Local")
 	cmd.Flags().StringVar(&o.at, "at", "", "report as of this `time` (default: now, or when the snapshot was saved)")
+	cmd.Flags().BoolVar(&o.spotToSpot, "spot-to-spot", false, "Karpenter runs with its feature gate SpotToSpotConsolidation")
 	o.files, o.search = input.AddFlags(cmd, app), plancmd.AddSearchFlags(cmd, app)
 	return []*cobra.Command{cmd}
 }
@@ -124,7 +126,7 @@ func (o *options) gather(ctx context.Context) (report.Input, error) {
 	}
 	return report.Input{
 		Title: cmp.Or(o.title, o.origin()), Now: now, Snapshot: snap, Notes: notes, Findings: lint.Run(in, now),
-		Plan: plan, Market: market, Explainer: explain.New(snap, o.search.Catalog(), simulate.Options{Now: now}),
+		Plan: plan, Market: market, Explainer: explain.New(snap, o.search.Catalog(), simulate.Options{Now: now, SpotToSpot: o.spotToSpot}),
 	}, nil
 }
 
