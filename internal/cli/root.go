@@ -2,6 +2,8 @@
 package cli
 
 import (
+	"slices"
+
 	"github.com/spf13/cobra"
 
 	"github.com/belay-sh/belay/internal/cli/command"
@@ -17,32 +19,28 @@ import (
 	"github.com/belay-sh/belay/internal/cli/versioncmd"
 )
 
+// sections arrange the commands in the help.
+var sections = []struct {
+	title    string
+	commands []string
+}{
+	{"See what Karpenter and Belay do (read-only, except plan --apply):", []string{
+		"budgets", "drift", "explain", "forecast", "lint", "plan", "report", "snapshot", "status",
+	}},
+	{"Change a cluster or a database:", []string{"approve", "config", "move", "pause", "resume"}},
+	{"Run Belay:", []string{"cleanup", "operator"}},
+}
+
 // New returns the belay command.
 func New(app *command.App) *cobra.Command {
-	root := command.NewRoot(app, versioncmd.Commands)
-	for _, section := range []struct {
-		id, title string
-		groups    []command.Group
-	}{
-		{"look", "See what Karpenter and Belay will do (read-only):", []command.Group{
-			forecastcmd.Commands,
-			plancmd.Commands,
-			inspectcmd.Commands,
-			explaincmd.Commands,
-			reportcmd.Commands,
-		}},
-		{"change", "Change a cluster:", []command.Group{
-			movecmd.Commands,
-			savingscmd.Commands,
-			configcmd.Commands,
-		}},
-		{"run", "Run Belay:", []command.Group{operatorcmd.Commands}},
-	} {
-		root.AddGroup(&cobra.Group{ID: section.id, Title: section.title})
-		for _, group := range section.groups {
-			for _, cmd := range group(app) {
-				cmd.GroupID = section.id
-				root.AddCommand(cmd)
+	root := command.NewRoot(app,
+		configcmd.Commands, explaincmd.Commands, forecastcmd.Commands, inspectcmd.Commands, movecmd.Commands,
+		operatorcmd.Commands, plancmd.Commands, reportcmd.Commands, savingscmd.Commands, versioncmd.Commands)
+	for _, section := range sections {
+		root.AddGroup(&cobra.Group{ID: section.title, Title: section.title})
+		for _, cmd := range root.Commands() {
+			if slices.Contains(section.commands, cmd.Name()) {
+				cmd.GroupID = section.title
 			}
 		}
 	}
