@@ -1,6 +1,7 @@
 package charts_test
 
 import (
+	"bytes"
 	"maps"
 	"slices"
 	"strings"
@@ -28,7 +29,7 @@ func TestDefaults(t *testing.T) {
 	objects := render(t, "")
 	want := []string{
 		"ClusterRole/belay", "ClusterRole/belay-cleanup", "ClusterRoleBinding/belay", "ClusterRoleBinding/belay-cleanup",
-		"Deployment/belay", "Job/belay-cleanup", "PodDisruptionBudget/belay", "PriorityClass/belay-placeholder",
+		"Deployment/belay", "Job/belay-cleanup", "PodDisruptionBudget/belay", "PriorityClass/belay-cleanup", "PriorityClass/belay-placeholder",
 		"Role/belay", "Role/belay-cleanup", "RoleBinding/belay", "RoleBinding/belay-cleanup",
 		"Service/belay-metrics", "ServiceAccount/belay", "ServiceAccount/belay-cleanup",
 	}
@@ -49,6 +50,21 @@ func TestDefaults(t *testing.T) {
 	} {
 		if s := selector.AsSelector(); !s.Matches(labels.Set(operator.Template.Labels)) || s.Matches(labels.Set(job.Labels)) {
 			t.Errorf("%s must select the operator's Pods and not the Job's", s)
+		}
+	}
+}
+
+// The release's own PriorityClass is gone by the time the Job runs.
+func TestTheCleanupJobCanMakePlaceholders(t *testing.T) {
+	t.Parallel()
+	for class, settings := range map[string]string{"belay-cleanup": "create: true", "ours": "create: false"} {
+		objects := render(t, "placeholder: {image: example.com/pause, priorityClass: {name: ours, "+settings+"}}")
+		args := get[batchv1.Job](t, objects, "Job/belay-cleanup").Spec.Template.Spec.Containers[0].Args
+		if !slices.Contains(args, "--priority-class="+class) || !slices.Contains(args, "--placeholder-image=example.com/pause") {
+			t.Errorf("with %s, the Job runs %q", settings, args)
+		}
+		if hooked := bytes.Contains(objects["PriorityClass/"+class], []byte("post-delete")); hooked != (class == "belay-cleanup") {
+			t.Errorf("with %s, the chart gives\n%s", settings, objects["PriorityClass/"+class])
 		}
 	}
 }

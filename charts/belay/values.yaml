@@ -1,4 +1,4 @@
-# Operator replicas. One leads and the others stand by.
+# Operator replicas. One leads, and another takes over if it fails.
 replicaCount: 2
 
 image:
@@ -9,7 +9,7 @@ image:
   # A digest (sha256:...) is used instead of the tag.
   digest: ""
   pullPolicy: IfNotPresent
-# Also used by the uninstall Job.
+# For the operator and the uninstall Job.
 imagePullSecrets: []
 
 nameOverride: ""
@@ -40,12 +40,13 @@ catalog:
   maxAge: 1h
 
 liveConfig:
-  # The namespaces in which LiveConfigs may use Secrets. The operator can read no Secret anywhere else.
+  # The namespaces in which LiveConfigs work. The operator reads no Secret and dials no Pod anywhere else.
   namespaces: []
   # How often each Pod's settings are read back, to find restarts and hand edits.
   checkInterval: 30s
 
 placeholder:
+  # Placeholders use the namespace's default ServiceAccount, and so its imagePullSecrets.
   image: registry.k8s.io/pause:3.10
   priorityClass:
     create: true

@@ -73,3 +73,18 @@ terminationMessagePolicy: FallbackToLogsOnError
 env: {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- end -}}
+
+{{/* The placeholders' PriorityClass. Takes (dict "root" "name" "annotations"). */}}
+{{- define "belay.priorityClass" -}}
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: {{ .name }}
+  labels: {{- include "belay.labels" .root | nindent 4 }}
+  {{- with .annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+value: {{ int .root.Values.placeholder.priorityClass.value }}
+preemptionPolicy: Never
+description: Belay's placeholder Pods, which hold room on a node and give way to any workload.
+{{- end -}}

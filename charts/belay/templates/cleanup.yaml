@@ -1,6 +1,6 @@
 {{- /*
 The Job runs after the release is deleted: by then the operator has lost its roles and can start nothing new.
-That is also why the Job brings roles of its own.
+That is also why the Job brings roles of its own, and a PriorityClass for the guards of a static pool.
 */}}
 {{- if .Values.cleanup.enabled }}
 {{- $name := printf "%s-cleanup" (include "belay.fullname" .) }}
@@ -13,6 +13,12 @@ metadata:
   labels: {{- include "belay.labels" . | nindent 4 }}
   annotations: {{- toYaml $hook | nindent 4 }}
 {{- include "belay.roles" (dict "root" . "name" $name "account" $name "annotations" $hook) }}
+{{- $class := .Values.placeholder.priorityClass.name }}
+{{- if .Values.placeholder.priorityClass.create }}
+{{- $class = $name }}
+---
+{{ include "belay.priorityClass" (dict "root" . "name" $class "annotations" $hook) }}
+{{- end }}
 ---
 apiVersion: batch/v1
 kind: Job
@@ -42,4 +48,6 @@ spec:
           args:
             - cleanup
             - --namespace={{ .Release.Namespace }}
+            - {{ printf "--placeholder-image=%s" .Values.placeholder.image | quote }}
+            - --priority-class={{ $class }}
 {{- end }}
