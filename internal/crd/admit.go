@@ -71,6 +71,12 @@ func (d *Definition) Admit(object map[string]any) []Violation {
 
 func checkMetadata(object map[string]any) (unknown []string, errs field.ErrorList) {
 	path := field.NewPath("metadata")
+	// The server sets the time of creation itself, so its spelling in a dump says nothing about the object.
+	if metadata, ok := object["metadata"].(map[string]any); ok {
+		metadata = maps.Clone(metadata)
+		delete(metadata, "creationTimestamp")
+		object = map[string]any{"metadata": metadata}
+	}
 	meta, _, unknown, err := objectmeta.GetObjectMetaWithOptions(object, objectmeta.ObjectMetaOptions{ReturnUnknownFieldPaths: true})
 	if err != nil {
 		return nil, field.ErrorList{field.TypeInvalid(path, field.OmitValueType{}, "names, labels and annotations must be of type string")}
@@ -121,6 +127,8 @@ func refusal(err *field.Error) Violation {
 		v.Message = fmt.Sprintf("%s is %q, but %s", err.Field, text, detail)
 		if strings.Contains(detail, "h|m") || strings.Contains(detail, "m|h") {
 			v.Fix = "Write whole hours and minutes, such as 720h or 1h30m. There is no unit for days."
+		} else if strings.Contains(detail, "[KMGTPE]i") {
+			v.Message, v.Fix = fmt.Sprintf("%s is %q, which is not a quantity", err.Field, text), "Write a number with a suffix such as m, G or Gi, as in 100Gi."
 		}
 	}
 	return v

@@ -60,12 +60,19 @@ func (l *loader) listAll(ctx context.Context, client rest.Interface) error {
 		}
 	}
 	if len(absent) > 0 {
-		l.report(Problem{Notice: true, Message: "the cluster has no CRD for " + strings.Join(absent, ", ") + "; going on without"})
+		l.report(Problem{Notice: true, Message: describeAbsent(absent)})
 	}
 	if len(forbidden) > 0 {
 		l.report(Problem{Notice: true, Message: "you may not list " + strings.Join(forbidden, ", ") + " in all namespaces; the answer leaves them out"})
 	}
 	return nil
+}
+
+func describeAbsent(kinds []string) string {
+	if slices.Contains(kinds, string(RotationPolicy)) && slices.Contains(kinds, string(Move)) {
+		return "Belay is not installed in this cluster, so there are no policies or Moves to read"
+	}
+	return "the cluster has no CRD for " + strings.Join(kinds, ", ") + ", so there are none to read"
 }
 
 func (l *loader) list(ctx context.Context, client rest.Interface, resource snapshot.Resource) error {

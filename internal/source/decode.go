@@ -230,6 +230,9 @@ func describe(err error, text []byte) string {
 	if value, isText := valueAt(text, semantic.JSONPointer).(string); isText && placeholderPattern().MatchString(value) {
 		return field + ": " + unrendered(placeholderPattern().FindString(value))
 	}
+	if semantic.JSONKind == '0' && errors.Is(semantic.Err, strconv.ErrSyntax) {
+		return field + " must be a whole number, without a point"
+	}
 	if semantic.Err != nil {
 		return fmt.Sprintf("%s: %v", field, semantic.Err)
 	}
@@ -264,7 +267,13 @@ func decodeTime(decoder *jsontext.Decoder, t *metav1.Time) error {
 	if err != nil {
 		return err
 	}
-	parsed, err := time.Parse(time.RFC3339, token.String())
-	t.Time = parsed.Local() // as metav1.Time does
-	return err
+	// A dump that has been through another YAML library, such as Python's, has a space in place of the T.
+	text := strings.Replace(token.String(), " ", "T", 1)
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700"} {
+		if parsed, err := time.Parse(layout, text); err == nil {
+			t.Time = parsed.Local() // as metav1.Time does
+			return nil
+		}
+	}
+	return fmt.Errorf("%q is not a time such as 2027-01-09T03:00:00Z", token.String())
 }

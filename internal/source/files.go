@@ -39,7 +39,7 @@ func Files(ctx context.Context, paths []string, stdin io.Reader, request Request
 	}
 	in := l.finish()
 	for _, kind := range request.Expect {
-		if !in.Has(kind) && len(in.Missing) == 0 {
+		if !in.Has(kind) && !in.Incomplete() {
 			in.Problems = append(in.Problems, Problem{Notice: true, Message: fmt.Sprintf("the input has no %s, so the answer assumes that the cluster has none", kind)})
 		}
 	}

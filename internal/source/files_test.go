@@ -105,6 +105,17 @@ func TestEveryFormGivesTheSamePool(t *testing.T) {
 	}
 }
 
+func TestTimesAreReadAsOtherToolsWriteThem(t *testing.T) {
+	for _, written := range []string{"2027-01-06T12:00:00Z", "2027-01-06 12:00:00+00:00", "2027-01-06T13:00:00+0100", "2027-01-06T12:00:00.000Z"} {
+		meta := "metadata:\n  name: web\n  creationTimestamp: " + written + "\n"
+		in := read(t, "apiVersion: v1\nkind: Node\n"+meta+"---\napiVersion: karpenter.sh/v1\nkind: NodeClaim\n"+meta+"---\n"+
+			strings.Replace(poolYAML, "metadata:\n  name: web\n", meta, 1))
+		if len(in.Problems) > 0 || !in.Snapshot.Nodes[0].Created.Equal(taken) || !in.Snapshot.Claims[0].CreationTimestamp.Time.Equal(taken) {
+			t.Errorf("%s: %v", written, in.Problems)
+		}
+	}
+}
+
 func TestDefaultsAreApplied(t *testing.T) {
 	spec := read(t, poolYAML).Snapshot.Pool("web").Spec
 	if got := *spec.Template.Spec.ExpireAfter.Duration; got != 720*time.Hour {
@@ -175,6 +186,8 @@ func TestBadInputIsNamed(t *testing.T) {
 		{zipped(poolYAML)[:60], "cut short"},
 		{"\x7fELF\x00\x00\x01", "not YAML or JSON"},
 		{`{"apiVersion":"v1","kind":"Node","metadata":{"name":"n","labels":{"a":1}}}`, "metadata.labels.a must be text"},
+		{`{"apiVersion":"v1","kind":"Pod","spec":{"priority":1.0}}`, "spec.priority must be a whole number"},
+		{`{apiVersion: v1, kind: Pod, status: {startTime: 01/02/2027}}`, `status.startTime: "01/02/2027" is not a time such as`},
 		{`{"apiVersion":"v1","kind":"Pod"}`, "has no metadata.name"},
 		{poolYAML + "  disruption: {consolidateAfter: 0s, budgets: [" + strings.Repeat("{},", 51) + "]}", "must have at most 50 items"},
 		{"{apiVersion: policy/v1, kind: PodDisruptionBudget}", "has no metadata.name"},
@@ -245,7 +258,7 @@ func TestFolders(t *testing.T) {
 		"b/broken.yml:1: not valid YAML: did not find expected node content",
 		"b/c/later.YAML.gz:1: NodePool/web replaces the one at a.yaml:1",
 		"absent: no such file or directory",
-		`the input has no Node; add a file that holds them, such as one from "belay snapshot"`,
+		"the part of the input that could be read has no Node",
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)

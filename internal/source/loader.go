@@ -182,10 +182,12 @@ func (l *loader) finish() *Input {
 	<-l.drained
 	l.input.Snapshot, l.input.present = l.store.Snapshot(), l.present
 	l.input.Missing = slices.DeleteFunc(slices.Clone(l.request.Need), func(kind snapshot.Kind) bool { return l.present[kind] })
+	format := `the input has no %s; add a file that holds them, such as one from "belay snapshot"`
+	if l.input.Incomplete() {
+		format = "the part of the input that could be read has no %s"
+	}
 	for _, kind := range l.input.Missing {
-		l.input.Problems = append(l.input.Problems, Problem{
-			Message: fmt.Sprintf("the input has no %s; add a file that holds them, such as one from \"belay snapshot\"", kind),
-		})
+		l.input.Problems = append(l.input.Problems, Problem{Message: fmt.Sprintf(format, kind)})
 	}
 	if l.request.Archive != nil {
 		l.request.Archive.cover(l.present, l.input.Taken)

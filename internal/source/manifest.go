@@ -101,7 +101,7 @@ func typed(content map[string]any, resource snapshot.Resource) (snapshot.Object,
 		return nil, err
 	}
 	object := resource.New()
-	if err := json.Unmarshal(text, object, lenient); err != nil {
+	if err := json.Unmarshal(text, object, lenient, json.WithUnmarshalers(json.UnmarshalFromFunc(decodeTime))); err != nil {
 		return nil, err
 	}
 	object.SetNamespace(namespaceOf(resource, object.GetNamespace()))
