@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -97,10 +98,21 @@ func mendSchedule(schedule string) string {
 		return `Remove the time zone: schedules are always in UTC. "belay budgets generate" converts a local window.`
 	case len(fields) != 5:
 		return "Write five fields: minute, hour, day of the month, month and weekday."
+	case wraps(strings.Join(fields[:4], " ")):
+		return `A range cannot wrap. Name only the start, as in "0 22 * * *", and let the duration give the length.`
 	case strings.ContainsAny(fields[4], "-7"):
 		return `Weekdays run from 0 (sun) to 6 (sat), and a range cannot wrap. Write a list, such as "sat,sun" or "0,6".`
 	}
 	return "Write minute (0-59), hour (0-23), day (1-31), month (1-12) and weekday (0-6), each as a number, range, list or step."
+}
+
+// wraps reports whether a range of numbers, such as 22-6, ends below its start.
+func wraps(fields string) bool {
+	return slices.ContainsFunc(regexp.MustCompile(`([0-9]+)-([0-9]+)`).FindAllStringSubmatch(fields, -1), func(ends []string) bool {
+		first, _ := strconv.Atoi(ends[1])
+		last, _ := strconv.Atoi(ends[2])
+		return first > last
+	})
 }
 
 func (c *budgetCheck) reasons(b *budget.Budget) []remark {

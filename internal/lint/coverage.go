@@ -27,12 +27,15 @@ func (c *budgetCheck) uncapped() []remark {
 		}
 		reasons[when] = append(reasons[when], reason)
 	}
+	fix := `Add a budget without a schedule or reasons, such as {nodes: "10%"}. The strictest active budget still wins.`
+	if slices.ContainsFunc(c.budgets, func(b *budget.Budget) bool { return b.Schedule != nil && !b.Zero() }) {
+		fix += ` For "only in these hours", use "belay budgets generate".`
+	}
 	var remarks []remark
 	for _, when := range whens {
 		remarks = append(remarks, remark{
-			rule: BudgetUncapped, field: budgetsField,
+			rule: BudgetUncapped, field: budgetsField, fix: fix,
 			message: fmt.Sprintf("Nothing caps disruption for %s (%s), so Karpenter may take all such nodes at once. Listing budgets removes the default of 10%%.", and(reasons[when]), when),
-			fix:     `Add a budget without a schedule or reasons, such as {nodes: "10%"}. The strictest active budget still wins.`,
 		})
 	}
 	return remarks

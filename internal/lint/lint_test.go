@@ -94,6 +94,12 @@ func TestEdges(t *testing.T) {
 		{"a misspelled exclusion", pool(requiring("{key: " + capacity + ", operator: NotIn, values: [Spot]}")), "warning:requirement-misspelled"},
 		{"both spellings", pool(requiring(in("kubernetes.io/arch", "x86_64, amd64"))), ""},
 		{"a label against a requirement", pool("template: {metadata: {labels: {karpenter.sh/capacity-type: spot}}}"), "error:requirements-unmatchable"},
+		{"families given as types", pool(requiring(in("node.kubernetes.io/instance-type", "m5, c5"))), "error:requirements-unmatchable"},
+		{"families given as categories", pool(requiring(in("karpenter.k8s.aws/instance-category", "m5"))), "error:requirements-unmatchable"},
+		{"too few families left", pool(requiring("{key: " + family + ", operator: In, values: [m6g, m6i], minValues: 2}," + in("kubernetes.io/arch", "amd64"))), "error:requirements-unmatchable"},
+		{"a GPU family on Arm", pool(requiring(in(family, "p6e-gb200") + "," + in("kubernetes.io/arch", "arm64"))), ""},
+		{"spot behind reserved", pool("weight: 9,"+requiring(in(capacity, "reserved"))) + other(requiring(in(capacity, "spot"))), ""},
+		{"Windows behind Linux", pool("weight: 9") + other(requiring(in("kubernetes.io/os", "windows"))), ""},
 		{"some families left", pool(requiring(in(family, "c6g, m6i") + "," + in("kubernetes.io/arch", "amd64"))), ""},
 		{"generations in order", pool(requiring(in(family, "m6i, m7i"))), ""},
 		{"generations for spot", pool(requiring(in(family, "m7i, m6i") + "," + in(capacity, "spot"))), ""},
@@ -146,6 +152,16 @@ func TestAPlaceholderGivesNoFinding(t *testing.T) {
 	in := source.Files(t.Context(), []string{"-"}, strings.NewReader(text), Request())
 	if got := summary(Run(in, now)); got != "warning:budget-blocks-empty" || len(in.Problems) != 2 {
 		t.Error(got, in.Problems)
+	}
+}
+
+func TestABadScheduleGetsTheFixForItsSlip(t *testing.T) {
+	for schedule, want := range map[string]string{
+		"0 22-6 * * 1-5": "let the duration give the length", "0 9-17 * * 5-1": "Weekdays run from 0", "0 0 9 * * *": "five fields", "0 24 * * *": "hour (0-23)",
+	} {
+		if fix := mendSchedule(schedule); !strings.Contains(fix, want) {
+			t.Errorf("%s: %s", schedule, fix)
+		}
 	}
 }
 

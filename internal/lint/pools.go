@@ -52,10 +52,17 @@ func rivalsOf(snap *snapshot.Snapshot, pool *karpv1.NodePool) []*karpv1.NodePool
 	rivals := slices.DeleteFunc(slices.Clone(snap.Pools), func(other *karpv1.NodePool) bool {
 		return other.Name == pool.Name || karpenter.Static(pool) || karpenter.Static(other) ||
 			other.Spec.Template.Spec.NodeClassRef.Group != pool.Spec.Template.Spec.NodeClassRef.Group ||
-			!slices.Equal(hardTaints(pool), hardTaints(other))
+			!slices.Equal(hardTaints(pool), hardTaints(other)) || windowsOnly(pool) != windowsOnly(other)
 	})
 	slices.SortStableFunc(rivals, func(a, b *karpv1.NodePool) int { return cmp.Compare(weightOf(b), weightOf(a)) })
 	return rivals
+}
+
+// windowsOnly is true of a pool that shares no Pods with Linux pools.
+func windowsOnly(pool *karpv1.NodePool) bool {
+	return slices.ContainsFunc(pool.Spec.Template.Spec.Requirements, func(r karpv1.NodeSelectorRequirementWithMinValues) bool {
+		return r.Key == corev1.LabelOSStable && r.Operator == corev1.NodeSelectorOpIn && slices.Equal(r.Values, []string{string(corev1.Windows)})
+	})
 }
 
 func hardTaints(pool *karpv1.NodePool) []string {
@@ -106,9 +113,9 @@ func checkReturn(pool, preferred *karpv1.NodePool) []remark {
 	switch {
 	case !budget.Applies(pool, karpv1.DisruptionReasonUnderutilized):
 		r.message += fmt.Sprintf("this pool has %s.", budget.RuledOutBy(pool))
-	case discounted(preferred) && !discounted(pool):
+	case discount(preferred) > discount(pool):
 		return nil
-	case discounted(pool) && !discounted(preferred):
+	case discount(pool) > discount(preferred):
 		r.message += "Karpenter moves Pods only to save money, and this pool has the cheaper capacity type."
 	default:
 		r.severity = Info
@@ -117,7 +124,10 @@ func checkReturn(pool, preferred *karpv1.NodePool) []remark {
 	return []remark{r}
 }
 
-// discounted reports whether the pool asks for spot or reserved capacity.
-func discounted(pool *karpv1.NodePool) bool {
-	return slices.ContainsFunc(listed(karpenter.Requirements(pool), karpv1.CapacityTypeLabelKey), func(kind string) bool { return kind != karpv1.CapacityTypeOnDemand })
+// discount ranks the cheapest capacity type that the pool asks for. Karpenter takes reserved capacity to be paid for.
+func discount(pool *karpv1.NodePool) (rank int) {
+	for _, kind := range listed(karpenter.Requirements(pool), karpv1.CapacityTypeLabelKey) {
+		rank = max(rank, slices.Index([]string{karpv1.CapacityTypeOnDemand, karpv1.CapacityTypeSpot, karpv1.CapacityTypeReserved}, kind))
+	}
+	return rank
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -172,6 +173,10 @@ func ruledOutBy(all scheduling.Requirements, domain, name string) string {
 		corev1.LabelArchStable: facts.Architecture, domain + "category": facts.Category, domain + "family": facts.Family,
 		domain + "generation": facts.Generation, domain + "size": facts.Size,
 	}
+	if facts.Category == "p" {
+		// p6e-gb200 has Arm processors, and nothing in the name's pattern says so.
+		delete(labels, corev1.LabelArchStable)
+	}
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
 		if labels[key] != "" && !all.Get(key).Has(labels[key]) {
 			return key
@@ -180,13 +185,30 @@ func ruledOutBy(all scheduling.Requirements, domain, name string) string {
 	return ""
 }
 
-// checkNames finds a list of EC2 types or families that the other requirements rule out to the last.
+// checkNames finds a list of EC2 types, families or categories of which too few values are left.
 func checkNames(pool *karpv1.NodePool, all scheduling.Requirements) []remark {
 	domain, ec2 := ec2Domain(pool)
-	for _, key := range []string{corev1.LabelInstanceTypeStable, domain + "family"} {
-		names := listed(all, key)
-		if ec2 && len(names) > 0 && !slices.ContainsFunc(names, func(name string) bool { return ruledOutBy(all, domain, name) == "" }) {
-			why := fmt.Sprintf("every value of %s fails another requirement, as %s fails %s", key, names[0], ruledOutBy(all, domain, names[0]))
+	if !ec2 {
+		return nil
+	}
+	for _, label := range []struct{ key, form, example string }{
+		{corev1.LabelInstanceTypeStable, `\.`, "m7i.large"}, {domain + "family", `^[^.]*[0-9][^.]*$`, "m7i"}, {domain + "category", `^[^0-9]*$`, "m"},
+	} {
+		key, names := label.key, listed(all, label.key)
+		left := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return ruledOutBy(all, domain, name) != "" })
+		var why string
+		switch least := all.Get(key).MinValues; {
+		case len(names) == 0:
+		case !slices.ContainsFunc(names, regexp.MustCompile(label.form).MatchString):
+			r := unmatchable(pool, key, fmt.Sprintf("%s takes values such as %s, not %s", key, label.example, names[0]))
+			r.fix = "Put the values under the label that they belong to: instance-type, instance-family or instance-category."
+			return []remark{r}
+		case len(left) == 0:
+			why = fmt.Sprintf("every value of %s fails another requirement, as %s fails %s", key, names[0], ruledOutBy(all, domain, names[0]))
+		case least != nil && len(left) < *least:
+			why = fmt.Sprintf("minValues asks for %d values of %s, and the other requirements leave %d", *least, key, len(left))
+		}
+		if why != "" {
 			return []remark{unmatchable(pool, key, why)}
 		}
 	}
