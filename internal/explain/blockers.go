@@ -113,6 +113,9 @@ func exhaustedPDB(pdb *snapshot.PDB, pod *snapshot.Pod) Reason {
 	r := Reason{Message: fmt.Sprintf("PDB %s allows no eviction: it wants %d of %s healthy, and has %d.",
 		pdb.Key(), status.DesiredHealthy, count(int(status.ExpectedPods), "Pod"), status.CurrentHealthy)}
 	switch {
+	case status.ExpectedPods == 0 && pdb.UID == "":
+		r.Message = fmt.Sprintf("PDB %s comes from a manifest, without the status that says how many evictions it allows, so it is taken to allow none.", pdb.Key())
+		r.Remedy = "Give the PDB as the cluster has it, as `belay snapshot` saves it."
 	case status.ExpectedPods == 0:
 		r.Message = fmt.Sprintf("PDB %s allows no eviction: its status counts no Pods.", pdb.Key())
 		r.Remedy = "See its conditions and Events. maxUnavailable and percentages work only for Pods whose owner can be scaled; give others a whole number in minAvailable."

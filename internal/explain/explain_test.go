@@ -123,7 +123,7 @@ func TestSimulation(t *testing.T) {
 		s.addPod("web-2", "b", "100m")
 	}
 	tell(t, []story{
-		{"replace", (*scene).fill, "Goes[]", "replaces it, at 4.0000 $/h, with one c1 of NodePool main at 1.0000 $/h"},
+		{"replace", (*scene).fill, "Goes[]", "replaces it, at $4.0000/h, with one c1 of NodePool main at $1.0000/h"},
 		{"no room", (*scene).stuck, "Stays[NoRoom NotCheaper]", "On b it needs 3 cpu, and 0 is free."},
 		{"a DaemonSet fills the cheaper type", func(s *scene) {
 			s.fill()
@@ -206,7 +206,7 @@ func TestPrice(t *testing.T) {
 			first := s.addPool("first")
 			first.Spec.Weight, first.Spec.Template.Spec.Requirements = new(int32(9)), append(first.Spec.Template.Spec.Requirements, in(corev1.LabelInstanceTypeStable, "c8"))
 		}, "Stays[NoRoom OtherPoolFirst]", "does not go on to try main"},
-		{"spot", (*scene).spot, "Stays[NoRoom SpotToSpotOff]", "--spot-to-spot"},
+		{"spot", (*scene).spot, "Stays[NoRoom SpotToSpotOff]", "The gate alone would not help"},
 		{"spot with the gate", func(s *scene) { s.spot(); s.settings.SpotToSpot = true }, "Stays[NoRoom TooFewSpotTypes]", "wants 15 cheaper instance types, and has 2"},
 		{"Balanced takes a large saving", func(s *scene) {
 			s.fill()
@@ -219,7 +219,7 @@ func TestPrice(t *testing.T) {
 			s.pool.Spec.Disruption.ConsolidationPolicy = karpv1.ConsolidationPolicyBalanced
 		}, "Stays[NoRoom LowScore]", "0.42 times"},
 		{"three would merge, but two are tried", func(s *scene) { more(s, "c", "d") }, "Stays[NoRoom NotCheaper]", "candidate 1 of 3. Karpenter tries it together with others only as one of the first 2"},
-		{"of four, three are tried", func(s *scene) { more(s, "c", "d", "e") }, "Goes[]", "replaces it and 2 other nodes, at 12.0000 $/h, with one c8"},
+		{"of four, three are tried", func(s *scene) { more(s, "c", "d", "e") }, "Goes[]", "replaces it and 2 other nodes, at $12.0000/h, with one c8"},
 	})
 }
 

@@ -31,6 +31,10 @@ func (e *Explainer) price(node *snapshot.Node, outcome simulate.Outcome) Reason 
 	case simulate.SpotToSpotOff:
 		r.Message = fmt.Sprintf("Karpenter replaces no spot node with another unless its feature gate SpotToSpotConsolidation is on. It would have %s.", count(outcome.CheaperTypes, "cheaper type"))
 		r.Remedy = "Turn the gate on. If it is on already, pass --spot-to-spot."
+		if outcome.CheaperTypes < simulate.MinSpotTypes {
+			r.Remedy = fmt.Sprintf("The gate alone would not help, because one spot node is replaced only with %d cheaper types. Lower the Pods' requests, or let NodePool %s use more families and sizes, and turn the gate on.",
+				simulate.MinSpotTypes, outcome.Launches[0].Pool)
+		}
 	case simulate.TooFewSpotTypes:
 		r.Message = fmt.Sprintf("To replace one spot node with another Karpenter wants %d cheaper instance types, and has %d.", simulate.MinSpotTypes, outcome.CheaperTypes)
 		r.Remedy = fmt.Sprintf("Let NodePool %s use more families and sizes.", outcome.Launches[0].Pool)

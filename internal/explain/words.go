@@ -40,7 +40,7 @@ func count(n int, noun string) string {
 	return fmt.Sprintf("%d %s", n, noun)
 }
 
-func money(perHour float64) string { return fmt.Sprintf("%.4f $/h", perHour) }
+func money(perHour float64) string { return fmt.Sprintf("$%.4f/h", perHour) }
 
 func amount(r snapshot.Resources) string {
 	return fmt.Sprintf("%v CPU and %.1f GiB in %s", float64(r.MilliCPU)/1000, float64(r.Memory)/(1<<30), count(int(r.Pods), "Pod"))

@@ -24,7 +24,7 @@ func (p printer) node(n explain.Node) error {
 		facts = slices.Insert(facts, 0, "nodepool/"+n.NodePool)
 	}
 	if n.Price != nil {
-		facts = append(facts, price(n)+" $/h")
+		facts = append(facts, "$"+price(n)+"/h")
 	}
 	p.Linef("%s  %s", term.Strong.Of(n.Name), term.Faint.Of(strings.Join(slices.DeleteFunc(facts, func(fact string) bool { return fact == "" }), ", ")))
 	p.Linef("%s", tones[n.Verdict].Of(n.Summary))

@@ -85,9 +85,9 @@ func (o *options) run(cmd *cobra.Command, names []string) error {
 	if err := o.check(cmd); err != nil {
 		return err
 	}
-	request := source.Request{Need: []snapshot.Kind{source.NodePool, source.RotationPolicy}, Also: source.AllBut(source.Event)}
+	request := source.Request{Need: []snapshot.Kind{source.NodePool}, Also: source.AllBut(source.Event)}
 	if o.request.Nodes > 0 {
-		request.Also = []snapshot.Kind{source.Brake}
+		request.Also = []snapshot.Kind{source.RotationPolicy, source.Brake}
 	} else {
 		request.Expect = []snapshot.Kind{source.PDB}
 	}
@@ -117,6 +117,9 @@ func (o *options) run(cmd *cobra.Command, names []string) error {
 // choose forecasts all pools, because they share the cap on Moves, and keeps the named ones.
 func (o *options) choose(in *source.Input, names []string) ([]forecast.Pool, error) {
 	snap := in.Snapshot
+	if len(snap.RotationPolicies) == 0 {
+		return nil, errors.New(`there is no RotationPolicy; to try one on a cluster, run "belay snapshot | belay forecast -f - -f policy.yaml"`)
+	}
 	for _, name := range names {
 		switch pool := snap.Pool(name); {
 		case pool == nil:

@@ -1,6 +1,7 @@
 package forecastcmd
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -87,7 +88,7 @@ func (p poolReport) row(life forecast.Life) []term.Span {
 	outcome := term.Good.Of("rotated")
 	switch margin, has := life.Margin(); {
 	case has:
-		outcome.Text += ", " + rotation.Span(margin) + " to spare"
+		outcome.Text += ", " + spare(margin) + " to spare"
 	case life.Fate == forecast.Forced:
 		outcome = term.Warn.Of("forceful fallback")
 	case life.Fate == forecast.Expires:
@@ -101,6 +102,11 @@ func (p poolReport) row(life forecast.Life) []term.Span {
 		start = dayAndTime
 	}
 	return append(term.Normal.Row(p.clock(life.Window, dayAndTime), p.clock(life.Start, start), life.Node, p.clock(life.Expires, dayAndTime)), outcome)
+}
+
+// spare drops the seconds of a margin, which rests on estimates, unless they are all there is.
+func spare(margin time.Duration) string {
+	return rotation.Span(cmp.Or(margin.Truncate(time.Minute), margin))
 }
 
 func (p poolReport) clock(t time.Time, layout string) string {
@@ -119,13 +125,13 @@ func (p poolReport) printSummary(out *term.Printer) {
 	if p.Expiring > 0 {
 		expiring = term.Bad.Of(fmt.Sprintf("%d expired", p.Expiring))
 	}
-	out.Linef("By %s: %s, %s.", p.forecast.Today.When(p.Until), counts, expiring)
+	out.Linef("By %s: %s, %s.", p.forecast.Today.When(p.Until.Truncate(time.Minute)), counts, expiring)
 	if p.Cut {
 		out.Linef("%s", term.Warn.Of("The forecast stops there: the pool has too many rotations to follow any further."))
 	}
 	if tightest := p.forecast.Tightest(); tightest != nil {
 		margin, _ := tightest.Margin()
-		out.Linef("The smallest margin is %s, for %s.", rotation.Span(margin), tightest.Node)
+		out.Linef("The smallest margin is %s, for %s.", spare(margin), tightest.Node)
 	}
 	if len(p.Fixes) > 0 {
 		out.Linef("Each of these changes would help by itself:")
