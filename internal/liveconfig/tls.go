@@ -7,6 +7,9 @@ import (
 	"fmt"
 )
 
+// ErrNoCA is TLSConfig's answer to a CA that it cannot read.
+var ErrNoCA = errors.New("the CA holds no PEM certificate")
+
 // TLSConfig builds a client's TLS settings from PEM data. Without a CA the system's
 // roots are trusted; without a server name, certificates must name the host dialled.
 func TLSConfig(ca, cert, key []byte, serverName string) (*tls.Config, error) {
@@ -14,7 +17,7 @@ func TLSConfig(ca, cert, key []byte, serverName string) (*tls.Config, error) {
 	if len(ca) > 0 {
 		config.RootCAs = x509.NewCertPool()
 		if !config.RootCAs.AppendCertsFromPEM(ca) {
-			return nil, errors.New("the CA holds no PEM certificate")
+			return nil, ErrNoCA
 		}
 	}
 	if len(cert) > 0 || len(key) > 0 {

@@ -129,11 +129,17 @@ func (c *connection) access() (liveconfig.Access, error) {
 		line, _, _ := strings.Cut(string(password), "\n")
 		access.Password = strings.TrimSuffix(line, "\r")
 	}
-	var err error
-	if c.TLS || c.CAFile+c.CertFile+c.KeyFile+c.TLSServerName != "" {
-		access.TLS, err = liveconfig.TLSConfig(ca, cert, key, c.TLSServerName)
+	if !c.TLS && c.CAFile+c.CertFile+c.KeyFile+c.TLSServerName == "" {
+		return access, nil
 	}
-	return access, err
+	var err error
+	switch access.TLS, err = liveconfig.TLSConfig(ca, cert, key, c.TLSServerName); {
+	case errors.Is(err, liveconfig.ErrNoCA):
+		return access, fmt.Errorf("--tls-ca %s: %w", c.CAFile, err)
+	case err != nil:
+		return access, fmt.Errorf("--tls-cert %q, --tls-key %q: %w", c.CertFile, c.KeyFile, err)
+	}
+	return access, nil
 }
 
 func readCredential(flag string, path *string, into *[]byte) (err error) {

@@ -201,6 +201,9 @@ func (t Target) Keys() []string {
 	return keys
 }
 
+// Dirty reports whether the target may hold a value that the transaction wrote.
+func (t Target) Dirty() bool { return t.has(func(c Cell) bool { return c.State.dirty() }) }
+
 func (t Target) has(test func(Cell) bool) bool { return slices.ContainsFunc(t.Cells, test) }
 
 func (c Cell) changes() bool { return c.State != Unchanged && c.State != Drifted }

@@ -96,7 +96,7 @@ func (m Machine) noteRollback(t *Target, visit Visit, res Result) bool {
 			wrong = cmp.Or(wrong, found)
 		}
 	}
-	dirty := t.has(func(c Cell) bool { return c.State.dirty() })
+	dirty := t.Dirty()
 	unread := res.Problem != "" && t.has(func(c Cell) bool { return c.State.touched() })
 	switch {
 	case !dirty && !unread:

@@ -30,7 +30,7 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 			Name: "belay_liveconfig_drifted_pods", Help: "Pods on which a committed value was changed by hand.",
 		}, object),
 		pending: factory.NewGaugeVec(prometheus.GaugeOpts{
-			Name: "belay_liveconfig_pending_pods", Help: "Pods that cannot be read, or have yet to be brought to the committed values.",
+			Name: "belay_liveconfig_pending_pods", Help: "Pods that cannot be read, are part-way through a transaction, or have yet to be brought to the committed values.",
 		}, object),
 		transactions: factory.NewCounterVec(prometheus.CounterOpts{
 			Name: "belay_liveconfig_transactions_total", Help: "Transactions that reached Committed, RolledBack, ConfigDegraded or Abandoned.",

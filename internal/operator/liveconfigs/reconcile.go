@@ -122,7 +122,7 @@ func (p *pass) run(ctx context.Context) (time.Duration, error) {
 			return 0, err
 		}
 	}
-	if p.config.Status.Transaction.Open() || tallyOf(p.live).pending > 0 && !p.config.Spec.Suspend {
+	if p.config.Status.Transaction.Open() || p.tally().pending > 0 && !p.config.Spec.Suspend {
 		return min(retryPause, p.options.CheckInterval), nil
 	}
 	return p.options.CheckInterval, nil

@@ -362,3 +362,17 @@ func TestAnEditBehindARunningTransactionSaysSo(t *testing.T) {
 	}
 	w.expect(other, v1alpha1.ConfigCommitted, "", "30 30 30")
 }
+
+func TestAPodThatIsStuckHalfWayIsNotInSync(t *testing.T) {
+	w := newWorld(t, standin.Options{})
+	w.expect(w.config, v1alpha1.ConfigCommitted, "inSync: 3/3", "30 30 30")
+	w.refuse(2, "=40")
+	w.refuse(0, "=30")
+	w.edit(func(spec *v1alpha1.LiveConfigSpec) { spec.Settings[ticker] = "40" })
+	w.expect(w.config, v1alpha1.ConfigDegraded, "inSync: 2/3", "40 30 30")
+	if pending := testutil.ToFloat64(w.metrics.pending); pending != 1 {
+		t.Errorf("the metric counts %v Pods", pending)
+	}
+	w.nodes[0].Intercept(nil)
+	w.expect(w.config, v1alpha1.ConfigRolledBack, "inSync: 3/3", "30 30 30")
+}

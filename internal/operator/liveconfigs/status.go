@@ -21,10 +21,19 @@ type tally struct {
 	firstPending, firstDrifted string
 }
 
-func tallyOf(live []txn.Target) tally {
-	t := tally{pods: len(live)}
-	for _, pod := range live {
-		if edited := handEdit(pod); edited != nil {
+// tally counts the Pods. The live table stands still during a transaction, which then knows better.
+func (p *pass) tally() tally {
+	t, unsettled := tally{pods: len(p.live)}, map[string]bool{}
+	if p.config.Status.Transaction.Open() {
+		targets, _ := targetsOf(p.config.Status.Transaction.ConfigTable) // load has checked it
+		for _, target := range targets {
+			unsettled[target.UID] = target.Gone || target.Problem != "" || target.Dirty()
+		}
+	}
+	for _, pod := range p.live {
+		if unsettled[pod.UID] {
+			t.pending++
+		} else if edited := handEdit(pod); edited != nil {
 			t.drifted++
 			t.firstDrifted = cmp.Or(t.firstDrifted, fmt.Sprintf("%s: %s is %q, not %q", pod.Name, edited.Key, edited.Observed, edited.Wanted))
 		} else if behind(pod) || pod.Problem != "" {
@@ -37,7 +46,7 @@ func tallyOf(live []txn.Target) tally {
 
 // summarize derives the phase and the conditions. It runs before every write of the status, and nothing else sets them.
 func (p *pass) summarize() {
-	status, t := &p.config.Status, tallyOf(p.live)
+	status, t := &p.config.Status, p.tally()
 	current := p.editIsCurrent()
 	phase, message := p.phase(current)
 	status.FormatVersion, status.Phase, status.Live = formatVersion, phase, bounded(p.live)
