@@ -158,7 +158,7 @@ func (c *cluster) readHosts() {
 			h.price = standInRate.of(&h.allocatable) + standInRate[cpu]
 		}
 		busy := retiring[node.Name] != "" || node.Move() != ""
-		h.receives = node.InService() && !busy && (c.Avoid == nil || !c.Avoid(node)) && !simulate.Settles(h.pool.NodePool, node).After(c.Now)
+		h.receives = node.InService() && !busy && (c.Avoid == nil || !c.Avoid(node)) && !c.settling(node, h.pool)
 		switch {
 		case busy:
 			h.blocked = "a Move is using it"

@@ -87,8 +87,7 @@ func (c *cluster) reserveForPending() {
 // whyGated returns why the pool's settings keep a node that has no blocker from being consolidated, or "".
 func (c *cluster) whyGated(node *snapshot.Node, p *pool) string {
 	gates := c.rival.Gates(node)
-	// A saved cluster may be read long after, but its NodeClaims still say how things stood.
-	if p.waits() && !karpenter.IsTrue(node.Claim.Status.Conditions, karpv1.ConditionTypeConsolidatable) {
+	if c.settling(node, p) {
 		gates = append(gates, simulate.Settling)
 	}
 	if len(gates) == 0 {
@@ -107,6 +106,16 @@ func (c *cluster) whyGated(node *snapshot.Node, p *pool) string {
 	default:
 		return fmt.Sprintf("its Pods have not yet stood still for the consolidateAfter of the pool %s", p.Name)
 	}
+}
+
+// settling reports whether the node is inside its pool's consolidateAfter. A saved cluster may be read long after,
+// but its NodeClaims still say how things stood. Those of a static pool are never Consolidatable.
+func (c *cluster) settling(node *snapshot.Node, p *pool) bool {
+	if p == c.unpooled || node.Claim == nil || !p.waits() {
+		return false
+	}
+	return simulate.Settles(p.NodePool, node).After(c.Now) ||
+		!karpenter.Static(p.NodePool) && !karpenter.IsTrue(node.Claim.Status.Conditions, karpv1.ConditionTypeConsolidatable)
 }
 
 // waits reports whether the pool has a consolidateAfter above zero.

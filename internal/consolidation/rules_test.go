@@ -397,3 +397,19 @@ func TestALaterWaveOvertakesTheMovesThatItDoesNotNeed(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+func TestANodeThatWasSavedWhileSettlingIsNotFilled(t *testing.T) {
+	for consolidatable, want := range map[bool]float64{true: 8, false: 10} {
+		w := newWorld(t)
+		w.pool("general").Spec.Disruption.ConsolidateAfter = karpv1.MustParseNillableDuration("1h")
+		roomy, claim := w.node("roomy", "general", "c8", "a")
+		if roomy.Annotations = doNotDisrupt; !consolidatable {
+			claim.Status.Conditions = claim.Status.Conditions[:1]
+		}
+		w.node("small", "general", "c2", "a")
+		w.pod("web", "small", "1")
+		if plan := w.plan(); plan.CostAfter != want {
+			t.Errorf("Consolidatable is %v, and the plan ends at %v", consolidatable, plan.CostAfter)
+		}
+	}
+}
