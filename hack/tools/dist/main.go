@@ -17,6 +17,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 )
 
@@ -40,7 +41,7 @@ func main() {
 	flag.StringVar(&r.version, "version", "", "the version, such as v1.2.3 (default: from git)")
 	flag.StringVar(&r.repository, "image", "belay", "the image's repository")
 	flag.BoolVar(&r.trimPath, "trimpath", true, "leave this machine's paths out of the binaries")
-	platforms := flag.String("platforms", "linux/amd64 linux/arm64 darwin/amd64 darwin/arm64", "what to build for")
+	platforms := flag.String("platforms", strings.Join(knownPlatforms, " "), "what to build for")
 	flag.Parse()
 	if err := r.make(strings.Fields(*platforms)); err != nil {
 		log.Fatal("dist: ", err)
@@ -49,6 +50,10 @@ func main() {
 
 func (r *release) make(platforms []string) error {
 	if err := r.identify(); err != nil {
+		return err
+	}
+	targets, err := r.check(platforms)
+	if err != nil {
 		return err
 	}
 	if err := os.MkdirAll(r.out, 0o755); err != nil {
@@ -61,20 +66,16 @@ func (r *release) make(platforms []string) error {
 	defer os.RemoveAll(scratch)
 
 	var images []v1.Image
-	for _, text := range platforms {
-		platform, err := v1.ParsePlatform(text)
+	for _, platform := range targets {
+		binary, err := r.build(platform, scratch)
 		if err != nil {
 			return err
 		}
-		binary, err := r.build(*platform, scratch)
-		if err != nil {
-			return err
-		}
-		if err := r.writeArchive(*platform, binary); err != nil {
+		if err := r.writeArchive(platform, binary); err != nil {
 			return err
 		}
 		if platform.OS == "linux" {
-			image, err := r.image(*platform, binary)
+			image, err := r.image(platform, binary)
 			if err != nil {
 				return err
 			}
@@ -88,6 +89,24 @@ func (r *release) make(platforms []string) error {
 		return err
 	}
 	return r.writeChecksums()
+}
+
+var knownPlatforms = []string{"linux/amd64", "linux/arm64", "darwin/amd64", "darwin/arm64"}
+
+// check refuses at once what would otherwise fail after minutes of building, and parses the platforms.
+func (r *release) check(platforms []string) ([]v1.Platform, error) {
+	if _, err := name.NewRepository(r.repository); err != nil {
+		return nil, fmt.Errorf("image %q is not a repository without a tag, such as registry.example.com/belay: %w", r.repository, err)
+	}
+	var targets []v1.Platform
+	for _, text := range platforms {
+		if !slices.Contains(knownPlatforms, text) {
+			return nil, fmt.Errorf("platform %q is not one of these, which spaces separate: %s", text, strings.Join(knownPlatforms, " "))
+		}
+		system, architecture, _ := strings.Cut(text, "/")
+		targets = append(targets, v1.Platform{OS: system, Architecture: architecture})
+	}
+	return targets, nil
 }
 
 // A version has to suit Helm, which wants SemVer, and image tags, which cannot hold a plus sign.
@@ -143,17 +162,17 @@ func (r *release) run(cmd *exec.Cmd) ([]byte, error) {
 	return out, nil
 }
 
-func (r *release) write(name string, content []byte) error {
-	path := filepath.Join(r.out, name)
+func (r *release) write(file string, content []byte) error {
+	path := filepath.Join(r.out, file)
 	log.Printf("    %s", path)
-	r.sums[name] = sha256.Sum256(content)
+	r.sums[file] = sha256.Sum256(content)
 	return os.WriteFile(path, content, 0o644)
 }
 
 func (r *release) writeChecksums() error {
 	var list bytes.Buffer
-	for _, name := range slices.Sorted(maps.Keys(r.sums)) {
-		fmt.Fprintf(&list, "%x  %s\n", r.sums[name], name)
+	for _, file := range slices.Sorted(maps.Keys(r.sums)) {
+		fmt.Fprintf(&list, "%x  %s\n", r.sums[file], file)
 	}
 	return r.write("checksums.txt", list.Bytes())
 }
