@@ -35,12 +35,15 @@ func granted(t *testing.T, objects release, account, where string) []rbacv1.Poli
 	return rules
 }
 
-func allows(rules []rbacv1.PolicyRule, p operator.Permission) bool {
-	wanted := rbacv1.PolicyRule{
+func ruleFor(p operator.Permission) rbacv1.PolicyRule {
+	return rbacv1.PolicyRule{
 		APIGroups: []string{p.Group}, Resources: []string{strings.TrimSuffix(p.Resource+"/"+p.Subresource, "/")},
 		ResourceNames: strings.Fields(p.Name), Verbs: []string{p.Verb},
 	}
-	covered, _ := validation.Covers(rules, []rbacv1.PolicyRule{wanted})
+}
+
+func allows(rules []rbacv1.PolicyRule, p operator.Permission) bool {
+	covered, _ := validation.Covers(rules, []rbacv1.PolicyRule{ruleFor(p)})
 	return covered
 }
 
@@ -77,6 +80,27 @@ func TestRolesGoNoFurther(t *testing.T) {
 	} {
 		if allows(granted(t, objects, "belay", p.Namespace), p) {
 			t.Errorf("the operator may %+v", p)
+		}
+	}
+}
+
+// Reading adds nothing to listing. Any other verb is one that the operator needs, and so checks for as it starts.
+func TestRolesGrantNoWriteThatTheOperatorDoesNotCheck(t *testing.T) {
+	t.Parallel()
+	// Leader election works without its Events.
+	checked := append(operator.Permissions(namespace),
+		operator.Permission{Namespace: namespace, Resource: "events", Verb: "create"},
+		operator.Permission{Namespace: namespace, Resource: "events", Verb: "patch"})
+	objects := render(t, "")
+	for _, where := range []string{"", namespace} {
+		needed := []rbacv1.PolicyRule{{APIGroups: []string{"*"}, Resources: []string{"*"}, Verbs: []string{"get", "list", "watch"}}}
+		for _, p := range checked {
+			if p.Namespace == "" || p.Namespace == where {
+				needed = append(needed, ruleFor(p))
+			}
+		}
+		if covered, extra := validation.Covers(needed, granted(t, objects, "belay", where)); !covered {
+			t.Errorf("in the namespace %q, the chart also grants %v", where, extra)
 		}
 	}
 }
