@@ -127,7 +127,7 @@ func TestEveryPermissionIsExplained(t *testing.T) {
 
 func TestBelayTakesTheChartsArguments(t *testing.T) {
 	t.Parallel()
-	objects := render(t, "{logging: {development: true}, liveConfig: {namespaces: [a, b]}, catalog: {inline: x}, moves: {maxNotReady: 3}}")
+	objects := render(t, "{logging: {development: true}, liveConfig: {namespaces: [a, b]}, catalog: {inline: x, refresh: 0h30m0s}, moves: {maxNotReady: 3}}")
 	for _, pod := range []corev1.PodSpec{
 		get[appsv1.Deployment](t, objects, "Deployment/belay").Spec.Template.Spec,
 		get[batchv1.Job](t, objects, "Job/belay-cleanup").Spec.Template.Spec,

@@ -137,6 +137,8 @@ func TestBadValuesAreRefused(t *testing.T) {
 		"resources: {limit: {memory: 1Gi}}":                                               "limit",
 		"moves: {maxNotReady: 120%}":                                                      "maxNotReady",
 		"placeholder: {priorityClass: {value: 0}}":                                        "value",
+		"liveConfig: {checkInterval: 0s}":                                                 "checkInterval",
+		"catalog: {refresh: 0h0m}":                                                        "refresh",
 		"liveConfig: {namespaces: ['a,b']}":                                               "namespaces",
 		"catalog: {url: 'https://example.com', inline: x}":                                "only one of",
 		"rotationPolicy: {}":                                                              "list policies under rotationPolicies",
