@@ -3,6 +3,7 @@ package report
 import (
 	"bytes"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -94,6 +95,17 @@ func TestNodesStayUnderATrueHeading(t *testing.T) {
 	}
 	if command := "<code>kubectl annotate pod -n apps web-1 karpenter.sh/do-not-disrupt-</code>"; !bytes.Contains(html(t, in), []byte(command)) {
 		t.Errorf("the page lacks the remedy %s", command)
+	}
+}
+
+func TestAClosedBudgetIsNotTakenForNothingToSave(t *testing.T) {
+	t.Parallel()
+	cluster := strings.ReplaceAll(madeUpCluster(24, ""), `"nodes":"10%","schedule":"0 9 * * mon-fri","duration":"8h"`, `"nodes":"0"`)
+	page := html(t, inputOf(t, "-", cluster, examplePrices(t)))
+	for _, want := range []string{`in 0 Moves; budgets hold back more`, `The budgets allow no Move`, `holds back at least \$[1-9][0-9,]* a month`} {
+		if !regexp.MustCompile(want).Match(page) {
+			t.Errorf("the page does not say %s", want)
+		}
 	}
 }
 

@@ -9,8 +9,10 @@ import (
 
 type fleet struct {
 	Summary string
-	Pools   []poolBars
-	Tables  []moveTable
+	// HeldBack says what the budgets keep the plan from saving at this hour.
+	HeldBack []string
+	Pools    []poolBars
+	Tables   []moveTable
 
 	before, after int
 }
@@ -41,6 +43,9 @@ func fleetOf(in Input) fleet {
 	f := fleet{Pools: barsOf(before, after), before: len(before), after: len(after)}
 	plan := in.Plan
 	f.Summary = "The planner found no Move worth making."
+	if len(plan.HeldBack) > 0 {
+		f.Summary = "The budgets allow no Move worth making now."
+	}
 	if len(plan.Moves) > 0 {
 		pods := 0
 		for _, move := range plan.Moves {
@@ -53,7 +58,12 @@ func fleetOf(in Input) fleet {
 		f.Summary += sprintf(" It saves %s a month, at %d hours a month.", monthly(saving), plancmd.HoursPerMonth)
 	}
 	for _, held := range plan.HeldBack {
-		f.Summary += sprintf(" The budget of %s holds back a saving: it allows %s at once, and the saving takes %d.", held.NodePool, count(held.Allowed, "node"), held.Needed)
+		amount := "a saving"
+		if held.Saving > 0 {
+			amount = "at least " + monthly(held.Saving) + " a month"
+		}
+		f.HeldBack = append(f.HeldBack, sprintf("The Underutilized budget of %s holds back %s: it lets a Move retire %s now, and that takes up to %d.",
+			held.NodePool, amount, count(held.Allowed, "node"), held.Needed))
 	}
 	if len(plan.Returns) > 0 {
 		f.Tables = append(f.Tables, tableOf(in, "Returns to preferred pools", "no part of the plan; each stands alone", plan.Returns))
@@ -95,6 +105,9 @@ func (f fleet) tiles(in Input) []tile {
 	saving := tile{
 		Section: "plan", Label: "Saving a month", Value: monthly(saved),
 		Detail: sprintf("%.1f%%, in %s", float64(share(saved, plan.CostBefore)), count(len(plan.Moves), "Move")),
+	}
+	if len(plan.HeldBack) > 0 {
+		saving.Detail += "; budgets hold back more"
 	}
 	if saved > 0 {
 		saving.Tone = good
