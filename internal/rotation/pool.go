@@ -153,6 +153,10 @@ func (p *Pool) addMoves(snap *snapshot.Snapshot) {
 		}
 		if !Recorded(move) {
 			p.Moves = append(p.Moves, move)
+			// The mark comes only once the Move has ended, and no other node may go meanwhile.
+			if p.halt == "" && move.Status.Cause == v1alpha1.CauseSuccessorsNotReady {
+				p.halt = "Pods did not become Ready on their new node in the Move " + move.Name + ", which is being undone"
+			}
 		}
 		if claim := snap.Claim(ClaimName(move)); claim != nil && claim.DeletionTimestamp != nil && move.Status.Phase == v1alpha1.MoveSucceeded {
 			p.DrainingSince = earlier(p.DrainingSince, claim.DeletionTimestamp.Time)

@@ -245,6 +245,17 @@ func TestADrainThatOutlastsItsMoveIsStuck(t *testing.T) {
 	}
 }
 
+func TestThePoolHaltsWhileTheFailedMoveIsStillBeingUndone(t *testing.T) {
+	c := newCluster(t)
+	c.settle(c.leader())
+	c.advance(v1alpha1.MoveStatus{Phase: v1alpha1.MoveRollingBack, Cause: v1alpha1.CauseSuccessorsNotReady})
+	snap := c.snapshot()
+	closed := rotation.Pools(snap, now)[0].Decide(rotation.WorldOf(snap, move.DefaultLimits, now), now).Closed
+	if len(closed) != 1 || closed[0].Reason != rotation.WaitHalted {
+		t.Errorf("the pool is closed for %v, want %s", closed, rotation.WaitHalted)
+	}
+}
+
 var wantedGauges = map[string]string{
 	"candidates": "0", "in_progress": "1", "window_active": "1", "window_period_seconds": "345600", "freeze_until_timestamp": "0",
 	"age_threshold_seconds": "513780", "rotation_chances": "2", "throughput_capacity": "10", "t_rot_bound_seconds": "4620",
