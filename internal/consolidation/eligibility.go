@@ -42,7 +42,7 @@ func (c *cluster) whyFixed(pod *snapshot.Pod) string {
 	case pod.Owner.Kind == "":
 		return fmt.Sprintf("Pod %s has no owner to make it again", pod.Key())
 	case !pod.Replaceable():
-		return fmt.Sprintf("Pod %s belongs to a Job, and is left to finish", pod.Key())
+		return fmt.Sprintf("Pod %s runs to an end, and is left to finish", pod.Key())
 	}
 	// Karpenter lets a Pod that tolerates its taint go down with the node, but a Move evicts it.
 	if !karpenter.Drains(pod) {
@@ -87,11 +87,11 @@ func (c *cluster) reserveForPending() {
 // whyGated returns why the pool's settings keep a node that has no blocker from being consolidated, or "".
 func (c *cluster) whyGated(node *snapshot.Node, p *pool) string {
 	gates := c.rival.Gates(node)
-	if c.settling(node, p) {
-		gates = append(gates, simulate.Settling)
-	}
 	if len(gates) == 0 {
-		if p.keepsEmpty && simulate.Empty(node) {
+		switch {
+		case c.settling(node, p):
+			return "Karpenter has not marked its NodeClaim as Consolidatable"
+		case p.keepsEmpty && simulate.Empty(node):
 			return fmt.Sprintf("it is empty, and the Empty budget of the pool %s lets no node go", p.Name)
 		}
 		return ""

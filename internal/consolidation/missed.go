@@ -111,7 +111,7 @@ func missedPrefix(d *draft, order []*host) (Miss, bool) {
 			strings.Join(words, ", then "), len(d.retired)), true
 	}
 	if len(order) > len(d.retired) {
-		return miss(NotAPrefix, "it tries only the first nodes of one sorted list, and finds these only if ties happen to put them first"), true
+		return miss(TiedOrder, "it tries only the first nodes of one sorted list, and finds these only if ties happen to put them first"), true
 	}
 	return Miss{}, false
 }

@@ -136,6 +136,7 @@ const (
 	NotMissed       MissKind = "NotMissed"
 	SeveralLaunches MissKind = "SeveralLaunches"
 	NotAPrefix      MissKind = "NotAPrefix"
+	TiedOrder       MissKind = "TiedOrder"
 	SizeNotProbed   MissKind = "SizeNotProbed"
 	GreedyPacking   MissKind = "GreedyPacking"
 	SpotToSpot      MissKind = "SpotToSpot"

@@ -97,13 +97,14 @@ func TestRules(t *testing.T) {
 		"node do-not-disrupt":  {func(w *trio) { w.nodes[0].Annotations = doNotDisrupt }, 12, "do-not-disrupt"},
 		"Pod do-not-disrupt":   {func(w *trio) { w.pods[0].Annotations = doNotDisrupt }, 12, "do-not-disrupt"},
 		"ownerless Pod":        {func(w *trio) { ft.OwnedBy("")(w.pods[0]) }, 12, "no owner"},
-		"Job":                  {func(w *trio) { ft.OwnedBy("Job")(w.pods[0]) }, 12, "Job"},
+		"Job":                  {func(w *trio) { ft.OwnedBy("Job")(w.pods[0]) }, 12, "left to finish"},
 		"unknown constraint":   {func(w *trio) { w.pods[0].Spec.SchedulerName = "volcano" }, 12, "volcano"},
 		"in another Move":      {func(w *trio) { w.nodes[0].Annotations = map[string]string{v1alpha1.MoveAnnotation: "m"} }, 12, "Move"},
 		"not Ready":            {func(w *trio) { w.nodes[0].Status.Conditions = nil }, 12, "not Ready"},
 		"static pool":          {func(w *trio) { w.general.Spec.Replicas = new(int64(3)) }, 12, "static"},
 		"Never":                {func(w *trio) { w.settleFor("Never", 0) }, 12, "Never"},
 		"settling":             {func(w *trio) { w.settleFor("1h", 59*time.Minute) }, 12, "stood still"},
+		"saved while settling": {func(w *trio) { w.settleFor("1h", 2*time.Hour); w.claims[0].Status.Conditions = nil }, 12, "Consolidatable"},
 		"settled":              {func(w *trio) { w.settleFor("1h", time.Hour) }, 8, ""},
 		"WhenEmpty":            {policy(karpv1.ConsolidationPolicyWhenEmpty), 12, "WhenEmpty"},
 		"Balanced, a third":    {policy(karpv1.ConsolidationPolicyBalanced), 12, ""},
@@ -411,5 +412,16 @@ func TestANodeThatWasSavedWhileSettlingIsNotFilled(t *testing.T) {
 		if plan := w.plan(); plan.CostAfter != want {
 			t.Errorf("Consolidatable is %v, and the plan ends at %v", consolidatable, plan.CostAfter)
 		}
+	}
+}
+
+func TestAMoveThatHangsOnTiesSaysSo(t *testing.T) {
+	w := newTrio(t)
+	w.pool("other")
+	w.node("twin", "other", "c4", "a")
+	w.pod("db", "twin", "3900m", ft.Selects(karpv1.NodePoolLabelKey, "other"))
+	w.all(ft.Selects(karpv1.NodePoolLabelKey, "general"))
+	if got := w.plan().Moves[0].Missed; got.Kind != consolidation.TiedOrder {
+		t.Errorf("missed as %+v", got)
 	}
 }

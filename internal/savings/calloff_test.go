@@ -41,7 +41,7 @@ func TestAnApprovedMoveIsCancelledSoThatItsReasonStays(t *testing.T) {
 
 func TestADearerNodeCancelsAMoveUntilAPodHasMoved(t *testing.T) {
 	for reason, change := range map[string]func(*fixture, *v1alpha1.Move){
-		"cost 1.3 an hour and the old ones 1.2": func(f *fixture, _ *v1alpha1.Move) { f.setPrices(strings.Replace(priceList, "0.8", "1.3", 1)) },
+		"cost $1.3000/h and the old ones $1.2000/h": func(f *fixture, _ *v1alpha1.Move) { f.setPrices(strings.Replace(priceList, "0.8", "1.3", 1)) },
 		"is not known": func(f *fixture, m *v1alpha1.Move) {
 			f.node("answer", "main", "c9.2xlarge").Labels["karpenter.sh/capacity-type"] = "reserved"
 			m.Status.Launches[0].Node = "answer"

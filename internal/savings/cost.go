@@ -53,10 +53,13 @@ func (r Reading) Prices(now time.Time, maxAge time.Duration) Prices {
 	return Prices{State: PricesCurrent, Catalog: r.Catalog, Message: "prices come from " + r.Source}
 }
 
-// Amount formats a cost per hour for a status.
+// Amount formats a cost per hour for a field of the status.
 func Amount(perHour float64) string {
 	return strconv.FormatFloat(math.Round(perHour*1e6)/1e6, 'f', -1, 64)
 }
+
+// Hourly formats a cost per hour for people.
+func Hourly(perHour float64) string { return fmt.Sprintf("$%.4f/h", perHour) }
 
 // ParseAmount reads what Amount wrote, and reports whether the amount is known.
 func ParseAmount(text string) (float64, bool) {

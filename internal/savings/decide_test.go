@@ -30,7 +30,7 @@ func TestAutoCarriesAPlanOut(t *testing.T) {
 	f := stuck(t)
 	f.policy.Spec.Surge.Pods = true
 	m := f.creates()
-	equal(t, "the Move", Describe(m.Spec), "retires 3 nodes, launches c9.2xlarge in main, moves 3 Pods, saves 0.4 an hour")
+	equal(t, "the Move", Describe(m.Spec), "retires 3 nodes, launches c9.2xlarge in main, hands over 3 Pods, saves $0.4000/h")
 	equal(t, "surge.pods", m.Spec.Surge.Pods, true)
 	equal(t, "the approval", m.Spec.Approval, "")
 	f.holds("main", v1alpha1.PoolMoving, m.Name)
@@ -220,7 +220,7 @@ func TestWithoutCurrentPricesOnlyDeletesArePlanned(t *testing.T) {
 		equal(t, "the saving available", f.policy.Status.SavingAvailable, "")
 
 		f.node("spare", "main", "c9.large", "1")
-		equal(t, "the Move", Describe(f.creates().Spec), "retires 1 node, moves 1 Pod")
+		equal(t, "the Move", Describe(f.creates().Spec), "retires 1 node, hands over 1 Pod")
 	}
 }
 

@@ -17,12 +17,12 @@ func Describe(spec v1alpha1.MoveSpec) string {
 		}
 		clauses = append(clauses, "launches "+strings.Join(launches, " and "))
 	}
-	clauses = append(clauses, "moves "+count(len(spec.Pods), "Pod"))
+	clauses = append(clauses, "hands over "+count(len(spec.Pods), "Pod"))
 	switch retired, launched, known := CostOf(spec); {
 	case known && launched > retired:
-		clauses = append(clauses, "costs "+Amount(launched-retired)+" more an hour")
+		clauses = append(clauses, "costs "+Hourly(launched-retired)+" more")
 	case known && retired > 0:
-		clauses = append(clauses, "saves "+Amount(retired-launched)+" an hour")
+		clauses = append(clauses, "saves "+Hourly(retired-launched))
 	}
 	return strings.Join(clauses, ", ")
 }

@@ -17,7 +17,7 @@ func TestReturn(t *testing.T) {
 	f.policy.Spec.NodePoolSelector.MatchLabels = map[string]string{"pool": "fallback"}
 	m := f.creates()
 	equal(t, "the reason", m.Spec.Reason, v1alpha1.ReasonReturn)
-	equal(t, "the Move", Describe(m.Spec), "retires 1 node, launches c9.xlarge in preferred, moves 1 Pod, costs 0.08 more an hour")
+	equal(t, "the Move", Describe(m.Spec), "retires 1 node, launches c9.xlarge in preferred, hands over 1 Pod, costs $0.0800/h more")
 	f.succeed(m)
 	f.holds("fallback", v1alpha1.PoolSettled, "")
 	equal(t, "the fallback nodes", f.status("fallback").FallbackNodes, 0)
@@ -28,7 +28,7 @@ func TestSpareRoomInThePreferredPoolNeedsNoReturn(t *testing.T) {
 	f := fallenBack(t)
 	f.node("p0", "preferred", "c9.2xlarge", "4")
 	find[*corev1.Pod](f, "p0-0").OwnerReferences = nil
-	equal(t, "the Move", Describe(f.creates().Spec), "retires 1 node, moves 1 Pod, saves 0.32 an hour")
+	equal(t, "the Move", Describe(f.creates().Spec), "retires 1 node, hands over 1 Pod, saves $0.3200/h")
 }
 
 func TestWithoutReturnsTheStatusSaysThatRotationKeepsTheFallback(t *testing.T) {
@@ -41,7 +41,7 @@ func TestWithoutReturnsTheStatusSaysThatRotationKeepsTheFallback(t *testing.T) {
 func TestReturnKeepsToTheCeiling(t *testing.T) {
 	f := fallenBack(t)
 	f.policy.Spec.ReturnToPreferred.MaxExtraCost = new(intstr.FromString("24.9%"))
-	f.holds("fallback", v1alpha1.PoolSettled, "cost 0.4 an hour and the old ones 0.32, and returnToPreferred.maxExtraCost is 24.9%")
+	f.holds("fallback", v1alpha1.PoolSettled, "cost $0.4000/h and the old ones $0.3200/h, and returnToPreferred.maxExtraCost is 24.9%")
 	f.policy.Spec.ReturnToPreferred.MaxExtraCost = new(intstr.FromInt32(25))
 	f.creates()
 }

@@ -166,6 +166,9 @@ func (j *judge) state(pool string, survey *Survey, candidates []*candidate) (v1a
 	return v1alpha1.PoolSettled, j.leftAlone(pool, survey)
 }
 
+// NothingFound is the whole message of a Settled pool in which no node was left alone.
+const NothingFound = "no saving was found"
+
 func (j *judge) leftAlone(pool string, survey *Survey) string {
 	var first string
 	alone := 0
@@ -177,11 +180,11 @@ func (j *judge) leftAlone(pool string, survey *Survey) string {
 	}
 	switch alone {
 	case 0:
-		return "no saving was found"
+		return NothingFound
 	case 1:
-		return "no saving was found; one node is left alone, " + first
+		return NothingFound + "; one node is left alone, " + first
 	}
-	return fmt.Sprintf("no saving was found; %d nodes are left alone, such as %s", alone, first)
+	return fmt.Sprintf("%s; %d nodes are left alone, such as %s", NothingFound, alone, first)
 }
 
 // fallback says what becomes of a pool's fallback nodes.

@@ -30,7 +30,7 @@ func (j *judge) tooDear(move *v1alpha1.Move) string {
 		}
 		launched += price
 	}
-	costs := fmt.Sprintf("the new nodes cost %s an hour and the old ones %s", Amount(launched), Amount(retired))
+	costs := fmt.Sprintf("the new nodes cost %s and the old ones %s", Hourly(launched), Hourly(retired))
 	switch {
 	case move.Spec.Reason == v1alpha1.ReasonReturn && !j.settings.affords(retired, launched):
 		return fmt.Sprintf("%s, and returnToPreferred.maxExtraCost is %v%%", costs, j.settings.MaxExtraCost)

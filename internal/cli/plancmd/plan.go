@@ -92,7 +92,7 @@ func (o *options) run(cmd *cobra.Command, pools []string) error {
 func (o *options) plan(ctx context.Context) (*report, error) {
 	// Without the Pods, every node would look empty.
 	need := []snapshot.Kind{source.NodePool, source.NodeClaim, source.Node, source.Pod}
-	in, err := o.files.Read(ctx, source.Request{Need: need, Also: source.AllBut(source.Event)})
+	in, err := o.files.Read(ctx, source.Request{Need: need, Expect: []snapshot.Kind{source.PDB}, Also: source.AllBut(source.Event)})
 	if err != nil {
 		return nil, err
 	}

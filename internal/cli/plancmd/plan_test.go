@@ -35,7 +35,7 @@ func TestProgressShowsOnlyInLongRuns(t *testing.T) {
 		report(consolidation.Progress{Done: float64(second) / 4, CostBefore: 10, Cost: float64(10 - second), Moves: second})
 		now = now.Add(time.Second)
 	}
-	if got, want := strings.TrimSpace(stderr.String()), "Searching, 50% done: 2 Moves, from $10.0000 to $8.0000 an hour"; got != want {
+	if got, want := strings.TrimSpace(stderr.String()), "Searching, 50% done: 2 Moves, from $10.0000/h to $8.0000/h"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

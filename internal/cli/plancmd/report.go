@@ -85,9 +85,6 @@ func (r *report) undone(m consolidation.Move) string {
 // HoursPerMonth is a twelfth of a year.
 const HoursPerMonth = 730
 
-// Hourly formats a cost per hour.
-func Hourly(cost float64) string { return fmt.Sprintf("$%.4f", cost) }
-
 // Monthly formats what a cost per hour comes to in a month.
 func Monthly(cost float64) string { return fmt.Sprintf("$%.0f", cost*HoursPerMonth) }
 

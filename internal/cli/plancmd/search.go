@@ -18,6 +18,7 @@ import (
 	"github.com/belay-sh/belay/internal/cli/term"
 	"github.com/belay-sh/belay/internal/consolidation"
 	"github.com/belay-sh/belay/internal/rotation"
+	"github.com/belay-sh/belay/internal/savings"
 	"github.com/belay-sh/belay/internal/snapshot"
 	"github.com/belay-sh/belay/internal/window"
 )
@@ -123,7 +124,7 @@ func (s *Search) progress(priced bool) func(consolidation.Progress) {
 		last = s.app.Now()
 		line := fmt.Sprintf("Searching, %.0f%% done: %s", 100*p.Done, count(p.Moves, "Move"))
 		if priced {
-			line += fmt.Sprintf(", from %s to %s an hour", Hourly(p.CostBefore), Hourly(p.Cost))
+			line += fmt.Sprintf(", from %s to %s", savings.Hourly(p.CostBefore), savings.Hourly(p.Cost))
 		}
 		out.Linef("%s", term.Faint.Of(line))
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/belay-sh/belay/internal/cli/term"
 	"github.com/belay-sh/belay/internal/consolidation"
+	"github.com/belay-sh/belay/internal/savings"
 )
 
 // How much is shown without --all.
@@ -51,7 +52,7 @@ func (p *page) summary() {
 	if p.CostBefore != nil {
 		plan := p.Plan
 		row := func(tone term.Tone, name string, cost float64, remark string) []term.Span {
-			return tone.Row(name, Hourly(cost)+"/h", Monthly(cost)+"/month", remark)
+			return tone.Row(name, savings.Hourly(cost), Monthly(cost)+"/month", remark)
 		}
 		rows := [][]term.Span{row(term.Normal, "Cost before", plan.CostBefore, ""), row(term.Normal, "Cost after", plan.CostAfter, "")}
 		if saving := plan.CostBefore - plan.CostAfter; saving > 0 {
@@ -85,9 +86,12 @@ func (p *page) moves(noun string, moves []consolidation.Move, warn func(consolid
 				p.out.Linef("  %s", term.Faint.Of(pod.Pod+" -> "+pod.To))
 			}
 		}
-		if m.Missed.Kind == consolidation.NotMissed {
+		switch m.Missed.Kind {
+		case consolidation.NotMissed:
 			p.out.Linef("  Karpenter does not need help here: %s.", m.Missed.Message)
-		} else {
+		case consolidation.TiedOrder:
+			p.out.Linef("  Karpenter may miss it: %s.", m.Missed.Message)
+		default:
 			p.out.Linef("  Karpenter misses it: %s.", m.Missed.Message)
 		}
 		if warn != nil {
@@ -104,9 +108,9 @@ func (p *page) headline(m consolidation.Move) string {
 	case m.RetiredCost == 0:
 		parts = append(parts, "saves "+count(len(m.Retire), "node"))
 	case saving >= 0:
-		parts = append(parts, fmt.Sprintf("saves %s/h (%.0f%%)", Hourly(saving), 100*saving/m.RetiredCost))
+		parts = append(parts, fmt.Sprintf("saves %s (%.0f%%)", savings.Hourly(saving), 100*saving/m.RetiredCost))
 	default:
-		parts = append(parts, fmt.Sprintf("costs %s/h more (%.0f%%)", Hourly(-saving), -100*saving/m.RetiredCost))
+		parts = append(parts, fmt.Sprintf("costs %s more (%.0f%%)", savings.Hourly(-saving), -100*saving/m.RetiredCost))
 	}
 	parts = append(parts, "hands over "+count(len(m.Pods), "Pod"))
 	if m.Wave > 1 {
@@ -127,7 +131,7 @@ func (p *page) nodeRows(m consolidation.Move) (rows [][]term.Span) {
 		node, price, gains := p.describe(name), "", ""
 		if verb != "fill" {
 			if price = "no price"; node.Price > 0 {
-				price = Hourly(node.Price) + "/h"
+				price = savings.Hourly(node.Price)
 			}
 		}
 		if verb != "retire" {
@@ -167,7 +171,7 @@ func (p *page) budgets() {
 	for _, held := range p.HeldBack {
 		amount := "a further saving"
 		if held.Saving > 0 {
-			amount = "at least " + Hourly(held.Saving) + "/h more"
+			amount = "at least " + savings.Hourly(held.Saving) + " more"
 		}
 		p.out.Linef("%s", term.Warn.Of(fmt.Sprintf("The Underutilized budget of the pool %s holds back %s: it lets a Move retire %s now, and that takes up to %d.",
 			held.NodePool, amount, count(held.Allowed, "node"), held.Needed)))

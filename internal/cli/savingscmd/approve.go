@@ -157,7 +157,7 @@ func (a approval) print(app *command.App, result []proposal, failed bool) error 
 				out.Linef("  retire %s", node)
 			}
 			for _, placement := range p.Spec.Pods {
-				out.Linef("  move %s to %s", placement.Pod, placement.To)
+				out.Linef("  hand over %s to %s", placement.Pod, placement.To)
 			}
 		}
 	}

@@ -31,7 +31,7 @@ func TestScripts(t *testing.T) {
 }
 
 func TestApprove(t *testing.T) {
-	const listed = "Proposed a: retires 1 node, moves 1 Pod, saves 0.1 an hour\n  retire n\n  move shop/web to m\n"
+	const listed = "Proposed a: retires 1 node, hands over 1 Pod, saves $0.1000/h\n  retire n\n  hand over shop/web to m\n"
 	for name, test := range map[string]struct {
 		approval
 		names             []string

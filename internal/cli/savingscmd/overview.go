@@ -155,7 +155,8 @@ func (p *pool) addConsolidation(snap *snapshot.Snapshot, nodePool *karpv1.NodePo
 	}
 	status := policy.Status.Pools[i]
 	p.Consolidation.State, p.Consolidation.SavingAvailable, p.Consolidation.SavingRealised = status.State, status.SavingAvailable, status.SavingRealised
-	if status.State == v1alpha1.PoolWaiting || status.State == v1alpha1.PoolStopped {
+	if status.State == v1alpha1.PoolWaiting || status.State == v1alpha1.PoolStopped ||
+		status.State == v1alpha1.PoolSettled && status.Message != savings.NothingFound {
 		p.note(prefix, status.Message)
 	}
 	p.note("fallback nodes: ", status.Fallback)

@@ -14,6 +14,7 @@ import (
 	"github.com/belay-sh/belay/internal/cli/command"
 	"github.com/belay-sh/belay/internal/cli/input"
 	"github.com/belay-sh/belay/internal/cli/term"
+	"github.com/belay-sh/belay/internal/savings"
 	"github.com/belay-sh/belay/internal/snapshot"
 	"github.com/belay-sh/belay/internal/source"
 	"github.com/belay-sh/belay/internal/window"
@@ -62,7 +63,7 @@ func (o overview) print(out *term.Printer) {
 	for _, pool := range o.Pools {
 		rows = append(rows, pool.row(o.At))
 	}
-	out.Table([]string{"POOL", "NODES", "ROTATION", "DUE", "WINDOW", "CONSOLIDATION", "STATE", "WINDOW", "AVAILABLE/H", "REALISED/H"}, rows)
+	out.Table([]string{"POOL", "NODES", "ROTATION", "DUE", "ROTATION WINDOW", "CONSOLIDATION", "STATE", "CONSOLIDATION WINDOW", "AVAILABLE", "REALISED"}, rows)
 	first := true
 	for _, pool := range o.Pools {
 		for _, note := range pool.Notes {
@@ -93,7 +94,14 @@ func (p pool) row(now time.Time) []term.Span {
 		state.Tone = term.Bad
 	}
 	row = append(row, term.Normal.Of(c.Policy+" ("+string(c.Mode)+")"), state)
-	return append(row, term.Normal.Row(describeWindow(c.Window, now), cmp.Or(c.SavingAvailable, none), cmp.Or(c.SavingRealised, none))...)
+	return append(row, term.Normal.Row(describeWindow(c.Window, now), money(c.SavingAvailable), money(c.SavingRealised))...)
+}
+
+func money(amount string) string {
+	if perHour, known := savings.ParseAmount(amount); known {
+		return savings.Hourly(perHour)
+	}
+	return none
 }
 
 func describeWindow(next *window.Interval, now time.Time) string {
