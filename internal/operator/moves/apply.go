@@ -42,7 +42,7 @@ type applier struct {
 }
 
 // run returns the effects that were refused, and the errors of those that failed for no such plain reason.
-func (a applier) run(ctx context.Context, sequences []move.Sequence) ([]move.Refusal, error) {
+func (a applier) run(ctx context.Context, snap *snapshot.Snapshot, sequences []move.Sequence) ([]move.Refusal, error) {
 	var (
 		mu       sync.Mutex
 		refusals []move.Refusal
@@ -69,15 +69,44 @@ func (a applier) run(ctx context.Context, sequences []move.Sequence) ([]move.Ref
 		}
 	}
 	group.SetLimit(parallelCalls)
+	for _, lane := range lanes(snap, sequences) {
+		group.Go(func() error {
+			for _, sequence := range lane {
+				runOne(sequence)
+			}
+			return nil
+		})
+	}
+	err := group.Wait()
+	return refusals, errors.Join(append(failures, err)...)
+}
+
+// lanes splits the sequences into lists that can run side by side. Those under one PDB share a list: each dry run
+// has to see what the eviction before it took.
+func lanes(snap *snapshot.Snapshot, sequences []move.Sequence) [][]move.Sequence {
+	var all [][]move.Sequence
+	shared := map[*snapshot.PDB]int{}
 	for _, sequence := range sequences {
-		// Evictions go one by one: each dry run has to see what the one before it took from a PDB.
-		if len(sequence) > 1 {
-			runOne(sequence)
-		} else {
-			group.Go(func() error { runOne(sequence); return nil })
+		pdb := budgetOf(snap, sequence)
+		if i, known := shared[pdb]; known && pdb != nil {
+			all[i] = append(all[i], sequence)
+			continue
+		}
+		shared[pdb], all = len(all), append(all, []move.Sequence{sequence})
+	}
+	return all
+}
+
+// budgetOf returns the PDB that the sequence's eviction draws on, or nil.
+func budgetOf(snap *snapshot.Snapshot, sequence move.Sequence) *snapshot.PDB {
+	for _, effect := range sequence {
+		if evict, ok := effect.(move.Evict); ok {
+			if pdbs := snap.PDBsOf(evict.Pod); len(pdbs) > 0 {
+				return pdbs[0]
+			}
 		}
 	}
-	return refusals, errors.Join(append(failures, group.Wait())...)
+	return nil
 }
 
 // releases reports whether the effect is part of making a Pod leave its node.

@@ -148,7 +148,7 @@ func (c *Controller) step(ctx context.Context, name string) error {
 		go func() {
 			defer close(next.done)
 			var err error
-			if next.refusals, err = c.act(ctx, stored, saved, out.Effects); client.IgnoreNotFound(err) != nil && ctx.Err() == nil {
+			if next.refusals, err = c.act(ctx, snap, stored, saved, out.Effects); client.IgnoreNotFound(err) != nil && ctx.Err() == nil {
 				logr.FromContextOrDiscard(ctx).Error(err, "Some effects failed; the next step tries again", "move", name)
 			}
 		}()
@@ -156,7 +156,7 @@ func (c *Controller) step(ctx context.Context, name string) error {
 	return nil
 }
 
-func (c *Controller) act(ctx context.Context, stored, saved *v1alpha1.Move, effects []move.Sequence) ([]move.Refusal, error) {
+func (c *Controller) act(ctx context.Context, snap *snapshot.Snapshot, stored, saved *v1alpha1.Move, effects []move.Sequence) ([]move.Refusal, error) {
 	if saved.ResourceVersion == stored.ResourceVersion {
 		// Nothing was written, so nothing has shown yet that another leader has not taken the Move further.
 		var live v1alpha1.Move
@@ -164,7 +164,7 @@ func (c *Controller) act(ctx context.Context, stored, saved *v1alpha1.Move, effe
 			return nil, err
 		}
 	}
-	return c.applier.run(ctx, effects)
+	return c.applier.run(ctx, snap, effects)
 }
 
 // save writes the journal under an optimistic lock, so a step made from a stale Move goes no further.
@@ -222,7 +222,7 @@ func (c *Controller) Sweep(ctx context.Context) (int, error) {
 		moves[i] = &list.Items[i]
 	}
 	effects := move.Sweep(snap, c.placeholders.Namespace, moves, time.Now())
-	refusals, err := c.applier.run(ctx, effects)
+	refusals, err := c.applier.run(ctx, snap, effects)
 	for _, refusal := range refusals {
 		err = errors.Join(err, fmt.Errorf("removing what a Move has left: %s", refusal.Message))
 	}
