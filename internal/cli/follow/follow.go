@@ -16,6 +16,8 @@ import (
 
 const (
 	pollPause = 500 * time.Millisecond
+	// promptStart is how soon a running operator takes a Move up.
+	promptStart = 3 * time.Second
 	// operatorPatience is longer than a change of leader takes.
 	operatorPatience = 20 * time.Second
 )
@@ -56,7 +58,9 @@ func describe(status v1alpha1.MoveStatus, err error, waited time.Duration) (term
 	case err != nil:
 		return term.Warn.Of("?"), "cannot read the Move; trying again"
 	case phase == "" && waited > operatorPatience:
-		return term.Warn.Of("?"), "nothing has taken the Move up; is the operator running?"
+		return term.Warn.Of("?"), "no operator has taken the Move up; check that it runs, and is not standing by for node-rotation-controller"
+	case phase == "" && waited > promptStart:
+		return term.Faint.Of("?"), "waiting for the operator"
 	case status.Cause != "":
 		return term.Bad.Of(phase), string(status.Cause) + ": " + status.Message
 	case status.Phase == v1alpha1.MoveSucceeded:
