@@ -8,7 +8,9 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"net"
+	"syscall"
 	"time"
 
 	"github.com/belay-sh/belay/internal/liveconfig/txn"
@@ -131,7 +133,8 @@ func (a Access) Dial(ctx context.Context, address string) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, a.Timeout)
 	defer cancel()
 	if a.TLS != nil {
-		return (&tls.Dialer{Config: a.TLS}).DialContext(ctx, "tcp", address)
+		conn, err := (&tls.Dialer{Config: a.TLS}).DialContext(ctx, "tcp", address)
+		return conn, oneWording(err)
 	}
 	return (&net.Dialer{}).DialContext(ctx, "tcp", address)
 }
@@ -145,6 +148,19 @@ func (a Access) Exchange(ctx context.Context, conn net.Conn, request func() erro
 	err := request()
 	if !stop() && err != nil {
 		return context.Cause(ctx)
+	}
+	return oneWording(err)
+}
+
+// ErrClosed is the error of a connection that the server has ended.
+var ErrClosed = errors.New("the server closed the connection")
+
+// oneWording hides how the end of a connection showed, which is a matter of timing and would make each retry look like news.
+func oneWording(err error) error {
+	for _, end := range []error{io.EOF, io.ErrUnexpectedEOF, syscall.ECONNRESET, syscall.EPIPE} {
+		if errors.Is(err, end) {
+			return ErrClosed
+		}
 	}
 	return err
 }

@@ -4,8 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"net"
+	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -223,5 +227,19 @@ func TestARepairDoesNotWaitForHealthThatItDoesNotCheck(t *testing.T) {
 	r.Expect(record, txn.Validated)
 	if want := []txn.Step{{Lockstep: true}, {Lockstep: true}}; !slices.Equal(record.Steps, want) {
 		t.Errorf("the steps are %+v", record.Steps)
+	}
+}
+
+func TestAClosedConnectionReadsTheSameHoweverItShows(t *testing.T) {
+	for _, end := range []error{
+		io.EOF, io.ErrUnexpectedEOF,
+		&net.OpError{Op: "read", Err: os.NewSyscallError("read", syscall.ECONNRESET)},
+		&net.OpError{Op: "write", Err: os.NewSyscallError("write", syscall.EPIPE)},
+	} {
+		conn, _ := net.Pipe()
+		err := liveconfig.Access{Timeout: enginetest.Patient}.Exchange(t.Context(), conn, func() error { return end })
+		if !errors.Is(err, liveconfig.ErrClosed) {
+			t.Errorf("%v reads as %v", end, err)
+		}
 	}
 }

@@ -40,9 +40,6 @@ func (c *conn) roundTrip(ctx context.Context, kind uint64, body []byte) ([]byte,
 		_, err := io.ReadFull(c.socket, reply)
 		return err
 	})
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		err = errors.New("the server closed the connection")
-	}
 	return reply, err
 }
 

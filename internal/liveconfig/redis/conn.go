@@ -46,7 +46,7 @@ func (d Driver) Connect(ctx context.Context, address string) (liveconfig.Conn, e
 		// A second socket could lead to a restarted server, and a repeated write could land after its rollback.
 		Dialer: func(context.Context, string, string) (net.Conn, error) {
 			if used.Swap(true) {
-				return nil, errors.New("the server closed the connection")
+				return nil, liveconfig.ErrClosed
 			}
 			return &boundedConn{Conn: socket}, nil
 		},
