@@ -376,3 +376,11 @@ func TestAPodThatIsStuckHalfWayIsNotInSync(t *testing.T) {
 	w.nodes[0].Intercept(nil)
 	w.expect(w.config, v1alpha1.ConfigRolledBack, "inSync: 3/3", "30 30 30")
 }
+
+func TestAStartTimeThatWaversCostsNoWrites(t *testing.T) {
+	w := newWorld(t, standin.Options{})
+	w.edit(func(spec *v1alpha1.LiveConfigSpec) { spec.DryRun = true })
+	w.expect(w.config, v1alpha1.ConfigValidated, "", "10 10 10")
+	w.nodes[0].Intercept(func(command string) (string, bool) { return "cluster_size=3;uptime=3598", command == "statistics" })
+	w.expectNoWrite()
+}

@@ -163,6 +163,10 @@ func (p *pass) edit(ctx context.Context, engine liveconfig.Engine, pods []corev1
 	p.obstacle = obstacle{}
 	p.config.Status.Edit = &v1alpha1.ConfigEdit{Digest: digest(p.config), Generation: p.config.Generation}
 	if record.Phase == txn.Rejected || p.config.Spec.DryRun {
+		for i := range record.Targets {
+			// Nothing resumes from this record, and a start time worked out anew at each check wavers by a second.
+			record.Targets[i].Process = txn.Process{}
+		}
 		p.begin(request.Settings, specSelector(p.config), 0)
 		return p.Save(ctx, record)
 	}
