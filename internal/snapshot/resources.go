@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"maps"
+	"math"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -24,13 +25,13 @@ func ResourcesOf(list corev1.ResourceList) Resources {
 	for name, quantity := range list {
 		switch name {
 		case corev1.ResourceCPU:
-			r.MilliCPU = quantity.MilliValue()
+			r.MilliCPU = amountOf(quantity, resource.Milli)
 		case corev1.ResourceMemory:
-			r.Memory = quantity.Value()
+			r.Memory = amountOf(quantity, 0)
 		case corev1.ResourceEphemeralStorage:
-			r.Storage = quantity.Value()
+			r.Storage = amountOf(quantity, 0)
 		case corev1.ResourcePods:
-			r.Pods = quantity.Value()
+			r.Pods = amountOf(quantity, 0)
 		default:
 			if quantity.IsZero() {
 				continue
@@ -38,10 +39,21 @@ func ResourcesOf(list corev1.ResourceList) Resources {
 			if r.Extended == nil {
 				r.Extended = map[corev1.ResourceName]int64{}
 			}
-			r.Extended[name] = quantity.Value()
+			r.Extended[name] = amountOf(quantity, 0)
 		}
 	}
 	return r
+}
+
+// maxAmount is beyond any real node or pool, and leaves room to add amounts up.
+const maxAmount = 1 << 56
+
+// amountOf stops at maxAmount. People write limits such as 100Ei to mean none, and Quantity's own conversion wraps round.
+func amountOf(quantity resource.Quantity, scale resource.Scale) int64 {
+	if size := quantity.AsApproximateFloat64() / math.Pow10(int(scale)); math.Abs(size) >= maxAmount {
+		return int64(math.Copysign(maxAmount, size))
+	}
+	return quantity.ScaledValue(scale)
 }
 
 // List converts back to a Kubernetes resource list, leaving out what is zero.
