@@ -61,7 +61,7 @@ const (
 // ConsolidationPolicySpec says which pools to consolidate, when, and how calmly.
 type ConsolidationPolicySpec struct {
 	// NodePoolSelector picks NodePools by their labels; {} picks all. Where several policies match a pool, the one
-	// with the most terms wins; a tie halts the pool.
+	// with the most terms wins; a tie stops the pool.
 	// +required
 	NodePoolSelector *metav1.LabelSelector `json:"nodePoolSelector"`
 

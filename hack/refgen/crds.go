@@ -104,6 +104,8 @@ func typeOf(s schema) string {
 		return "map of " + typeOf(*s.AdditionalProperties.Schema)
 	case s.XIntOrString:
 		return "integer or string"
+	case s.Type == "":
+		return "any value"
 	case s.Format == "date" || s.Format == "date-time":
 		return s.Format
 	}

@@ -219,7 +219,7 @@ spec:
               nodePoolSelector:
                 description: |-
                   NodePoolSelector picks NodePools by their labels; {} picks all. Where several policies match a pool, the one
-                  with the most terms wins; a tie halts the pool.
+                  with the most terms wins; a tie stops the pool.
                 properties:
                   matchExpressions:
                     description: matchExpressions is a list of label selector requirements.
