@@ -13,6 +13,7 @@ import (
 	kwokv1 "sigs.k8s.io/karpenter/kwok/apis/v1alpha1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	rotationv1 "github.com/belay-sh/belay/api/noderotation/v1alpha1"
 	"github.com/belay-sh/belay/sandbox/cluster"
 )
 
@@ -174,6 +175,13 @@ func (p *Pool) BadImage(bad bool) {
 func (p *Pool) HoldBoot(hold bool) {
 	p.scenario.T.Helper()
 	p.toggle(cluster.HoldBootAnnotation, hold)
+}
+
+// Freeze freezes the pool for an hour. That holds the Moves that have evicted nothing yet.
+func (p *Pool) Freeze() (thaw func()) {
+	p.scenario.T.Helper()
+	p.scenario.Annotate(p.NodePool, rotationv1.FreezeAnnotation, time.Now().Add(time.Hour).UTC().Format(time.RFC3339))
+	return func() { p.scenario.Annotate(p.NodePool, rotationv1.FreezeAnnotation, "") }
 }
 
 func (p *Pool) toggle(annotation string, on bool) {

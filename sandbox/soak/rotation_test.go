@@ -6,6 +6,7 @@ package soak_test
 import (
 	"flag"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -69,9 +70,10 @@ var fleets = map[string]struct {
 func TestRotationSoak(t *testing.T) {
 	env := kit.Start(t, kit.Options{Operators: 2})
 	var scenarios []*kit.Scenario
+	pools := map[*kit.Scenario]*kit.Pool{}
 	for name, fleet := range fleets {
 		s := env.Scenario(t, name)
-		s.Pool(append(fleet.pool, kit.ExpireAfter(lifetime), kit.Grace(grace), kit.Boot(2*time.Second))...)
+		pools[s] = s.Pool(append(fleet.pool, kit.ExpireAfter(lifetime), kit.Grace(grace), kit.Boot(2*time.Second))...)
 		fleet.workloads(s)
 		scenarios = append(scenarios, s)
 	}
@@ -88,7 +90,12 @@ func TestRotationSoak(t *testing.T) {
 
 	rotateUnderKills(t, env)
 
+	// A Move that loses its policy half-way gives its old node back, however empty. A freeze lets those finish first.
 	for _, s := range scenarios {
+		pools[s].Freeze()
+	}
+	for _, s := range scenarios {
+		s.Eventually("no Move in flight has evicted a Pod", func() bool { return !slices.ContainsFunc(s.Moves(), halfWay) })
 		s.Delete(policies[s])
 	}
 	for _, s := range scenarios {
@@ -100,6 +107,10 @@ func TestRotationSoak(t *testing.T) {
 			t.Errorf("%s: breaches %q, %s without an endpoint", s.Name, got.Breaches, got.Outage)
 		}
 	}
+}
+
+func halfWay(move v1alpha1.Move) bool {
+	return move.Status.Phase.InFlight() && slices.ContainsFunc(move.Status.Pods, func(pod v1alpha1.HandOver) bool { return pod.ReleasedAt != nil })
 }
 
 // rotateUnderKills returns once enough rotations have succeeded. A stalled pool ends it too, by a node expiring.

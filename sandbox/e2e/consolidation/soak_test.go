@@ -57,7 +57,7 @@ func TestSoakAFleetReachesThePlannedCostAndStaysStill(t *testing.T) {
 	mostAway := 0
 	s.awaitQuiet(func() bool {
 		mostAway = max(mostAway, s.mostAwayInAPool())
-		return s.inState(policy, v1alpha1.PoolSettled)
+		return s.hasNoMoveLeft(policy)
 	})
 	s.AssertClean()
 	measure := s.assertGentle(watcher)
@@ -119,6 +119,15 @@ func (s scenario) growFleet(random *rand.Rand) {
 	for _, pool := range pools {
 		pool.Change(budget(fmt.Sprint(fleetBudget)))
 	}
+}
+
+// hasNoMoveLeft allows for a pool that waits for ever: its next saving takes more nodes than its budget allows.
+func (s scenario) hasNoMoveLeft(policy *v1alpha1.ConsolidationPolicy) bool {
+	policy.Status = v1alpha1.ConsolidationPolicyStatus{}
+	return s.Get(policy) && policy.Status.SavingAvailable == "0" &&
+		!slices.ContainsFunc(policy.Status.Pools, func(pool v1alpha1.ConsolidationPoolStatus) bool {
+			return pool.State != v1alpha1.PoolSettled && pool.State != v1alpha1.PoolWaiting
+		})
 }
 
 // awaitQuiet waits until the condition has held, and the nodes have been the same, for a while.

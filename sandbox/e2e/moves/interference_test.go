@@ -148,7 +148,7 @@ func TestDeletingAMoveUndoesIt(t *testing.T) {
 			move := s.Move(old)
 			awaitLaunch(s)
 			if boots {
-				freeze(s, pool)
+				pool.Freeze()
 				pool.HoldBoot(false)
 				awaitRoom(s, 3)
 			}

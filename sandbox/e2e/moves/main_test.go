@@ -90,12 +90,6 @@ func awaitSuccessor(s *kit.Scenario) {
 	s.Eventually("a successor is bound", func() bool { return slices.ContainsFunc(s.Pods(), waitsForCue) })
 }
 
-func freeze(s *kit.Scenario, pool *kit.Pool) (thaw func()) {
-	s.T.Helper()
-	s.Annotate(pool.NodePool, rotationv1.FreezeAnnotation, time.Now().Add(time.Hour).UTC().Format(time.RFC3339))
-	return func() { s.Annotate(pool.NodePool, rotationv1.FreezeAnnotation, "") }
-}
-
 // awaitLaunch waits until Karpenter has launched a node besides those that exist. The pool's boot must be held.
 func awaitLaunch(s *kit.Scenario) {
 	s.T.Helper()
@@ -118,7 +112,7 @@ func holdWithRoom(s *kit.Scenario, pool *kit.Pool, changes ...func(*rotationv1.R
 	pool.HoldBoot(true)
 	move := rotate(s, changes...)
 	awaitLaunch(s)
-	thaw := freeze(s, pool)
+	thaw := pool.Freeze()
 	s.Eventually("the freeze holds the Move", func() bool { return s.Get(move) && move.Status.Held })
 	pool.HoldBoot(false)
 	return heldMove{Move: move, room: awaitRoom(s, len(s.PodsOn(move.Spec.Retire[0]))), resume: thaw}
