@@ -52,6 +52,10 @@ func sortPods(snap *snapshot.Snapshot, spec v1alpha1.MoveSpec, now time.Time) (m
 				continue
 			}
 			found := podObstacles(snap, pod, mayDetach(snap, spec, pod), now)
+			// A protected Job may run for hours, and waiting for it would hold up other nodes. Only a last resort does.
+			if pod.Occupant() && !pod.Replaceable() && spec.Mode != v1alpha1.ModePartial {
+				found = protectedPod(snap, pod, now)
+			}
 			obstacles = append(obstacles, found...)
 			entry := newEntry(snap, pod)
 			stays := slices.ContainsFunc(found, func(o Obstacle) bool {

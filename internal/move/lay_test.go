@@ -111,8 +111,18 @@ func TestLay(t *testing.T) {
 		}, allTo("launch:1", "pool cpu=3 slots=3 zone In [a] instance-type NotIn [small]")},
 		"Job and ownerless Pods are left to finish": {func(w *world, _ *v1alpha1.MoveSpec) {
 			w.editPod("web-0", func(p *corev1.Pod) { p.OwnerReferences = nil })
-			w.editPod("web-1", func(p *corev1.Pod) { protect(p); p.OwnerReferences = ownedBy(snapshot.KindJob, "batch") })
+			w.editPod("web-1", func(p *corev1.Pod) { p.OwnerReferences = ownedBy(snapshot.KindJob, "batch") })
 		}, []string{"apps/web-2 Waiting launch:1", "apps/web-0 Finishing", "apps/web-1 Finishing", "pool cpu=1 slots=1 zone In [a]"}},
+		"do-not-disrupt on an ownerless Pod blocks": {func(w *world, _ *v1alpha1.MoveSpec) {
+			w.editPod("web-0", func(p *corev1.Pod) { protect(p); p.OwnerReferences = nil })
+		}, []string{"PodBlocked passing=false"}},
+		"do-not-disrupt on a Job's Pod blocks": {func(w *world, _ *v1alpha1.MoveSpec) {
+			w.editPod("web-1", func(p *corev1.Pod) { protect(p); p.OwnerReferences = ownedBy(snapshot.KindJob, "batch") })
+		}, []string{"PodBlocked passing=false"}},
+		"a Partial Move waits for a protected Job": {func(w *world, spec *v1alpha1.MoveSpec) {
+			w.editPod("web-1", func(p *corev1.Pod) { protect(p); p.OwnerReferences = ownedBy(snapshot.KindJob, "batch") })
+			spec.Mode = v1alpha1.ModePartial
+		}, []string{"apps/web-0 Waiting launch:1", "apps/web-2 Waiting launch:1", "apps/web-1 Finishing", "pool cpu=2 slots=2 zone In [a]"}},
 		"a local volume cannot move": {func(w *world, _ *v1alpha1.MoveSpec) {
 			w.mount("web-0", corev1.PersistentVolumeSpec{PersistentVolumeSource: corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{}}})
 		}, []string{"PodImmovable passing=false"}},

@@ -191,8 +191,8 @@ func (p *Pool) try(world World, node *Node, mode v1alpha1.MoveMode, avoid []stri
 		spec.Reason = v1alpha1.ReasonDrift
 	}
 	pods, obstacles := world.Lay(spec)
-	movable := slices.ContainsFunc(pods, func(pod v1alpha1.HandOver) bool { return pod.State == v1alpha1.PodWaiting })
-	if len(obstacles) > 0 || mode == v1alpha1.ModePartial && !movable {
+	someLeave := slices.ContainsFunc(pods, func(pod v1alpha1.HandOver) bool { return pod.State != v1alpha1.PodStaying })
+	if len(obstacles) > 0 || mode == v1alpha1.ModePartial && !someLeave {
 		return nil, obstacles
 	}
 	return &Start{node, spec}, nil

@@ -162,6 +162,23 @@ func TestLastWindow(t *testing.T) {
 	f.expect(t, saturday.Add(3*time.Hour+50*time.Minute), "Forceful a")
 }
 
+func TestLastWindowWaitsForPodsThatFinish(t *testing.T) {
+	saturday := wednesday.Add(3 * day)
+	f := newFixture()
+	f.node("a", 9*day)
+	for state, starts := range map[v1alpha1.HandOverState]bool{v1alpha1.PodFinishing: true, v1alpha1.PodStaying: false} {
+		world := World{Lay: func(spec v1alpha1.MoveSpec) ([]v1alpha1.HandOver, []move.Obstacle) {
+			if spec.Mode == v1alpha1.ModeComplete {
+				return nil, pdb
+			}
+			return []v1alpha1.HandOver{{State: state}}, nil
+		}}
+		if decision := f.view(saturday).Decide(world, saturday); (decision.Start != nil) != starts {
+			t.Errorf("with one Pod that is %s: %+v", state, decision)
+		}
+	}
+}
+
 func TestForcefulFallback(t *testing.T) {
 	f := newFixture()
 	f.node("a", 14*day-2*time.Hour)
