@@ -56,7 +56,7 @@ func TestOptionsFollowRequirements(t *testing.T) {
 		{[]string{"karpenter.k8s.aws/instance-gpu-count DoesNotExist", onDemand}, "c9.large/a/on-demand c9g.xlarge/a/on-demand", nil},
 		{[]string{"karpenter.k8s.aws/instance-gpu-count Exists"}, "g9.xlarge/a/on-demand", nil},
 		{[]string{"topology.kubernetes.io/zone In z", "karpenter.k8s.aws/instance-memory In 8192"}, "c9g.xlarge/z/on-demand", nil},
-		{[]string{"topology.kubernetes.io/zone In a z", "karpenter.k8s.aws/instance-memory In 8192"}, "c9g.xlarge/a/on-demand", nil},
+		{[]string{"topology.kubernetes.io/zone In a z", "karpenter.k8s.aws/instance-memory In 8192"}, "c9g.xlarge/a/on-demand c9g.xlarge/z/on-demand", nil},
 		{[]string{"kubernetes.io/os In windows"}, "", nil},
 		{[]string{"karpenter.k8s.aws/instance-cpu Gt"}, "", nil},
 		{[]string{"karpenter.k8s.aws/instance-network-bandwidth NotIn 1"}, "", []string{"karpenter.k8s.aws/instance-network-bandwidth"}},

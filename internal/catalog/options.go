@@ -21,6 +21,9 @@ type Option struct {
 	Price float64
 	// Capacity counts against the pool's limits. Allocatable is what Pods can use, DaemonSets included.
 	Capacity, Allocatable snapshot.Resources
+	// Presumed says that only the pool's requirements name the zone: no node is there, and the catalog is silent.
+	// Karpenter would try it, but a plan keeps to the pool's zones that are in use.
+	Presumed bool
 
 	// layers hold the node's labels, and the first that has a key decides. They are shared between options.
 	layers [5]map[string]string
@@ -60,9 +63,10 @@ type poolOptions struct {
 // poolFilter applies one pool's requirements.
 type poolFilter struct {
 	requirements scheduling.Requirements
-	// zones are where a type is offered when the catalog names none: those in use or, if the pool allows none of
-	// them, those that it names.
-	zones     []string
+	// zones are where a type is offered when the catalog names none: those in use, and those that the pool names.
+	zones []string
+	// presumed holds the zones without nodes, if the pool has others.
+	presumed  sets.Set[string]
 	undecided sets.Set[string]
 }
 
@@ -85,6 +89,10 @@ func (m *Market) optionsOf(pool *karpv1.NodePool, nodes []*snapshot.Node) poolOp
 			}
 			option := base
 			option.Zone, option.CapacityType, option.Price = offering.Zone, offering.CapacityType, offering.Price
+			if filter.presumed.Has(offering.Zone) {
+				listed, _ := t.offering(offering.Zone, offering.CapacityType)
+				option.Presumed = listed.Zone == ""
+			}
 			if option.layers[0] = offeringLabels[place]; filter.admits(&option) {
 				options = append(options, &option)
 			}
@@ -101,14 +109,17 @@ func (m *Market) filterOf(pool *karpv1.NodePool) *poolFilter {
 	for _, requirement := range pool.Spec.Template.Spec.Requirements {
 		requirements.Add(requirementOf(requirement))
 	}
-	zones := sets.KeySet(m.zoneLabels)
-	if zone := requirements.Get(corev1.LabelTopologyZone); zone.Operator() == corev1.NodeSelectorOpIn && !zones.HasAny(zone.Values()...) {
+	zones, presumed := sets.KeySet(m.zoneLabels), sets.New[string]()
+	if zone := requirements.Get(corev1.LabelTopologyZone); zone.Operator() == corev1.NodeSelectorOpIn {
+		if zones.HasAny(zone.Values()...) {
+			presumed = sets.New(zone.Values()...).Difference(zones)
+		}
 		zones.Insert(zone.Values()...)
 	}
 	if len(zones) == 0 {
 		zones.Insert("")
 	}
-	return &poolFilter{requirements: requirements, zones: sets.List(zones), undecided: sets.New[string]()}
+	return &poolFilter{requirements: requirements, zones: sets.List(zones), presumed: presumed, undecided: sets.New[string]()}
 }
 
 // requirementOf turns a comparison without a bound, on which Karpenter's constructor panics, into one that nothing meets.

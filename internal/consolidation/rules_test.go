@@ -425,3 +425,14 @@ func TestAMoveThatHangsOnTiesSaysSo(t *testing.T) {
 		t.Errorf("missed as %+v", got)
 	}
 }
+
+func TestAZoneWithoutNodesIsUsedOnlyIfThePoolAllowsNoOther(t *testing.T) {
+	for allowed, want := range map[string]string{"0 b": "b", "0": "0"} {
+		w := newTrio(t)
+		w.require(requirement(corev1.LabelTopologyZone, strings.Fields(allowed)...))
+		plan := w.plan()
+		if len(plan.Moves) != 1 || plan.Moves[0].Launch[0].Zone != want {
+			t.Errorf("in the zones %s, got %+v", allowed, plan.Moves)
+		}
+	}
+}

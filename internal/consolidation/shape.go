@@ -87,7 +87,7 @@ func (c *cluster) readShapes() {
 		var key []byte
 		for _, option := range options[i] {
 			// How many instances a reservation has left is not known.
-			if option.CapacityType == karpv1.CapacityTypeReserved {
+			if option.CapacityType == karpv1.CapacityTypeReserved || option.Presumed {
 				continue
 			}
 			key = c.appendLabels(append(key[:0], option.CapacityType...), option.Lookup)
