@@ -15,7 +15,7 @@ import (
 	"github.com/belay-sh/belay/sandbox/kit"
 )
 
-// TestClusterWide holds the scenarios that would hold up every other. They take turns in a cluster of their own.
+// TestClusterWide holds the scenarios that would hold up or disturb every other. They take turns in a cluster of their own.
 func TestClusterWide(t *testing.T) {
 	t.Parallel()
 	env := kit.Start(t, kit.Options{Operators: 1, Values: []string{"moves.max=1", "moves.maxNotReady=0"}})
@@ -23,6 +23,7 @@ func TestClusterWide(t *testing.T) {
 	t.Run("brake", func(t *testing.T) { brakeStopsAMoveInFlight(env.Scenario(t, "brake")) })
 	t.Run("cap", func(t *testing.T) { capHoldsTheSecondMove(env.Scenario(t, "cap")) })
 	t.Run("quota", func(t *testing.T) { refusedPlaceholderFailsTheMove(env.Scenario(t, "quota")) })
+	t.Run("backoff", func(t *testing.T) { moveBacksOffFromKarpentersDisruption(env.Scenario(t, "backoff")) })
 	t.Run("not-ready", func(t *testing.T) { nothingStartsBesideADeadNode(env.Scenario(t, "not-ready")) })
 }
 

@@ -42,8 +42,9 @@ func TestKarpenterLeavesBothNodesAlone(t *testing.T) {
 	assertSmooth(s, watcher, 1, 3)
 }
 
-func TestMoveBacksOffFromKarpentersDisruption(t *testing.T) {
-	s := scenario(t, "backoff")
+// moveBacksOffFromKarpentersDisruption needs the cluster to itself: when Karpenter replaces a drifted node, it also
+// launches nodes for every pending Pod, in any pool.
+func moveBacksOffFromKarpentersDisruption(s *kit.Scenario) {
 	pool, old := fullNode(s)
 	watcher := s.Watch()
 	pool.HoldBoot(true)
@@ -58,7 +59,7 @@ func TestMoveBacksOffFromKarpentersDisruption(t *testing.T) {
 
 	ends(s, move, v1alpha1.MoveRolledBack)
 	if got := watcher.Measure(); got.Launches != 1 {
-		t.Errorf("%d nodes were launched, want only Karpenter's own", got.Launches)
+		s.T.Errorf("%d nodes were launched, want only Karpenter's own", got.Launches)
 	}
 }
 
