@@ -27,7 +27,6 @@ type Object interface {
 // Store collects objects and makes snapshots of them. It is safe for concurrent use.
 type Store struct {
 	shelves map[reflect.Type]shelf
-	intern  interner
 
 	mu      sync.Mutex
 	current *Snapshot
@@ -82,7 +81,8 @@ func whole[O Object](object O) O {
 // NewStore returns an empty store.
 func NewStore() *Store {
 	s := &Store{shelves: map[reflect.Type]shelf{}, changed: make(chan struct{})}
-	in := &s.intern
+	// The runtime holds the interner for its cleanups. As a field, it would keep the Store alive for ever.
+	in := &interner{}
 	// A pool keeps its managed fields: they tell who has asked for its replicas.
 	shelve(s, &s.pools, func(p *karpv1.NodePool) *karpv1.NodePool { return p })
 	shelve(s, &s.claims, whole[*karpv1.NodeClaim])

@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"testing"
+	"weak"
 
 	"github.com/google/go-cmp/cmp"
 	appsv1 "k8s.io/api/apps/v1"
@@ -126,5 +128,13 @@ func TestOwnersAndWhatTheyReplace(t *testing.T) {
 		if got := snapshot.Of(p).Pods[0]; got.Owner.Kind.Workload() != test.workload || got.Replaceable() != test.replaceable {
 			t.Errorf("%+v: the owner is a workload: %t, and the Pod replaceable: %t", test, got.Owner.Kind.Workload(), got.Replaceable())
 		}
+	}
+}
+
+func TestADroppedSnapshotIsCollected(t *testing.T) {
+	kept := weak.Make(snapshot.Of(pod("shop", "web", "1")).Pods[0])
+	runtime.GC()
+	if kept.Value() != nil {
+		t.Error("something still holds the Pod")
 	}
 }
