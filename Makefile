@@ -19,13 +19,14 @@ SANDBOX_LDFLAGS := -X k8s.io/component-base/version.gitVersion=$(call required,s
 GENERATED := api charts/belay/crds charts/belay/values.schema.json docs/reference
 # `make lint` runs go vet, which would otherwise analyse all of Kubernetes before the first test.
 GO_TEST := go test -vet=off
+GO_BENCH := $(GO_TEST) -run '^$$' -timeout 0 -bench
 # End-to-end tests mostly wait, so many run at once. They use programs that the test cache cannot see.
 E2E_FLAGS := -count=1 -p 2 -parallel 64 -timeout 40m
 
 # Narrow a test run: make test-e2e E2E=./e2e/install RUN=Uninstall
 E2E ?= ./...
 RUN ?=
-# Passed to demo, sandbox, bench and soak.
+# Passed to demo, sandbox, bench-planner and soak.
 ARGS ?=
 # Real prices for the planner's benchmarks. Without them, it makes instance types up.
 CATALOG ?=
@@ -71,15 +72,31 @@ test-e2e: build-sandbox ## Run the tests that start local clusters.
 	cd sandbox && $(GO_TEST) $(E2E_FLAGS) -run '$(RUN)' $(E2E)
 
 .PHONY: bench
-bench: build-sandbox ## Run the benchmarks of docs/benchmarks.
+bench: bench-rotation bench-memory bench-input bench-liveconfig bench-planner ## Run the benchmarks of docs/benchmarks, or one by its name: bench-memory.
+
+.PHONY: bench-rotation
+bench-rotation: build-sandbox
+	bin/belay-sandbox bench rotation
+
+.PHONY: bench-memory
+bench-memory: build-sandbox
+	bin/belay-sandbox bench memory
+
+.PHONY: bench-input
+bench-input:
+	$(GO_BENCH) Read ./internal/source
+
+.PHONY: bench-liveconfig
+bench-liveconfig:
 	@hack/need redis-server
-	$(GO_TEST) -run '^$$' -bench . -p 1 -timeout 0 ./...
-	bin/belay-sandbox bench $(ARGS)
-	go -C sandbox run ./planbench $(if $(CATALOG),-catalog '$(abspath $(CATALOG))')
+	$(GO_BENCH) Apply -benchtime 3x ./internal/cli/configcmd
+
+.PHONY: bench-planner
+bench-planner:
+	go -C sandbox run ./planbench $(if $(CATALOG),-catalog '$(abspath $(CATALOG))') $(ARGS)
 
 .PHONY: soak
-soak: build-sandbox ## Rotate nodes for a long time while the leader is killed at random.
-	@hack/need redis-server
+soak: build-sandbox ## Rotate 200 nodes while the leader is killed at random, and consolidate a fleet.
 	cd sandbox && $(GO_TEST) -tags soak -count=1 -p 1 -timeout 0 -v -run Soak ./... $(ARGS)
 
 .PHONY: lint
