@@ -96,6 +96,7 @@ resources:
     cpu: 50m
     memory: 128Mi
   limits:
+    # Raise it before a ConsolidationPolicy plans for more than about 1,500 nodes.
     memory: 512Mi
 
 podDisruptionBudget:
