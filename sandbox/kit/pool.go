@@ -1,6 +1,7 @@
 package kit
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	kwokapis "sigs.k8s.io/karpenter/kwok/apis"
 	kwokv1 "sigs.k8s.io/karpenter/kwok/apis/v1alpha1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -191,4 +193,17 @@ func (p *Pool) toggle(annotation string, on bool) {
 		value = "true"
 	}
 	p.scenario.Annotate(p.Class, annotation, value)
+}
+
+// NudgeKarpenter makes a change without effect to a pool's budgets. Karpenter does not search again for five minutes
+// unless something changes, even if it passed nodes over for having just been nominated.
+func (s *Scenario) NudgeKarpenter() {
+	var pools karpv1.NodePoolList
+	s.list(&pools, client.MatchingLabels(s.Selector()))
+	pool := &pools.Items[0]
+	s.Update(pool, func() {
+		idle := karpv1.Budget{Nodes: fmt.Sprint(1000 + pool.Generation)}
+		pool.Spec.Disruption.Budgets = append(pool.Spec.Disruption.Budgets[:1], idle)
+	})
+	time.Sleep(2 * time.Second)
 }

@@ -7,11 +7,9 @@ import (
 	"slices"
 	"sync"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/belay-sh/belay/api/v1alpha1"
@@ -123,7 +121,7 @@ func (s scenario) awaitKarpenterGivesUp() {
 	s.t.Helper()
 	nodes := s.NodeNames()
 	s.Eventually("Karpenter has given up on every node", func() bool {
-		s.nudgeKarpenter()
+		s.NudgeKarpenter()
 		if now := s.NodeNames(); !slices.Equal(now, nodes) {
 			s.t.Fatalf("Karpenter changed the nodes from %v to %v", nodes, now)
 		}
@@ -132,19 +130,6 @@ func (s scenario) awaitKarpenterGivesUp() {
 			return !slices.ContainsFunc(events, func(event corev1.Event) bool { return event.InvolvedObject.Name == node })
 		})
 	})
-}
-
-// nudgeKarpenter makes a change without effect to the pools' budgets. Karpenter does not search again for five minutes
-// unless something changes, even if it passed nodes over for having just been nominated.
-func (s scenario) nudgeKarpenter() {
-	var pools karpv1.NodePoolList
-	s.Must(s.Env.Client.List(s.t.Context(), &pools, client.MatchingLabels(s.Selector())))
-	pool := &pools.Items[0]
-	s.Update(pool, func() {
-		idle := karpv1.Budget{Nodes: fmt.Sprint(1000 + pool.Generation)}
-		pool.Spec.Disruption.Budgets = append(pool.Spec.Disruption.Budgets[:1], idle)
-	})
-	time.Sleep(2 * time.Second)
 }
 
 // assertGentle checks that the Moves launched what they had planned and no more, and kept to every PDB.

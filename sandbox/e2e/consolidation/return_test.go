@@ -64,7 +64,7 @@ func TestPodsReturnOnceTheShortageEnds(t *testing.T) {
 
 	preferred.RunOutOf()
 	s.Consistently("Karpenter alone leaves the Pods in the fallback pool", karpentersRound, func() bool {
-		s.nudgeKarpenter()
+		s.NudgeKarpenter()
 		return slices.Equal(s.NodeNames(), nodes)
 	})
 	s.awaitKarpenterGivesUp()

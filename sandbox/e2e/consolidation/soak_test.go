@@ -36,7 +36,7 @@ func TestSoakAFleetReachesThePlannedCostAndStaysStill(t *testing.T) {
 	s := scenario{env.Scenario(t, "fleet"), t}
 	s.growFleet(rand.New(rand.NewPCG(*seed, 0)))
 	s.awaitQuiet(func() bool {
-		s.nudgeKarpenter()
+		s.NudgeKarpenter()
 		return s.mostAwayInAPool() == 0
 	})
 

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -42,6 +43,8 @@ type blocker struct {
 type trial struct {
 	blocker
 	*kit.Scenario
+	// bystander has a pool without nodes, whose budgets can be changed to make Karpenter search again.
+	bystander   *kit.Scenario
 	nodePool    *kit.Pool
 	filler, app *appsv1.Deployment
 	node        string
@@ -51,9 +54,11 @@ type trial struct {
 // The trials go through each stage together. Karpenter works on one command at a time, so a node that stayed while it
 // was busy with another's would prove nothing.
 func TestExplainAgreesWithKarpenterAndItsRemediesWork(t *testing.T) {
+	bystander := kit.Shared(t).Scenario(t, "bystander")
+	bystander.Pool()
 	var trials []*trial
 	for _, b := range blockers {
-		trials = append(trials, &trial{blocker: b, Scenario: kit.Shared(t).Scenario(t, b.name)})
+		trials = append(trials, &trial{blocker: b, Scenario: kit.Shared(t).Scenario(t, b.name), bystander: bystander})
 	}
 	stage := func(name string, step func(*trial)) {
 		start := time.Now()
@@ -71,7 +76,7 @@ func TestExplainAgreesWithKarpenterAndItsRemediesWork(t *testing.T) {
 		return !slices.ContainsFunc(trials, func(trial *trial) bool { return !trial.stays() })
 	})
 	stage("remedying", (*trial).applyRemedy)
-	stage("leaving", func(trial *trial) { trial.Eventually(trial.name+": the node is gone", trial.gone) })
+	stage("leaving", func(trial *trial) { trial.awaitKarpenter("the node is gone", trial.gone) })
 }
 
 // launch has every node start protected, so that Karpenter sees nothing but the finished scene.
@@ -132,8 +137,20 @@ func (t *trial) agree() {
 		return nil
 	})
 	if t.event != "" {
-		t.AwaitEvent("Unconsolidatable", t.event)
+		t.awaitKarpenter("an Event says "+t.event, func() bool {
+			return slices.ContainsFunc(t.Events("Unconsolidatable"), func(e corev1.Event) bool { return strings.Contains(e.Message, t.event) })
+		})
 	}
+}
+
+func (t *trial) awaitKarpenter(what string, done func() bool) {
+	t.Eventually(t.name+": "+what, func() bool {
+		if done() {
+			return true
+		}
+		t.bystander.NudgeKarpenter()
+		return false
+	})
 }
 
 func (t *trial) gone() bool { return !slices.Contains(t.NodeNames(), t.node) }
